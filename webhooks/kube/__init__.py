@@ -1,0 +1,1 @@
+"""How Kubernetes itself behaves, with no policy of ours."""

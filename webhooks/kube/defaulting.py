@@ -1,0 +1,74 @@
+"""The defaults that the API server gives a pod's resources and tolerations before any webhook sees it."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from webhooks.kube import limit_ranges, patch, resources
+from webhooks.kube.objects import (
+    LimitRange,
+    ManagedFields,
+    Pod,
+    PodSpec,
+    Present,
+    Resources,
+    Toleration,
+    WrittenFields,
+    WrittenSpec,
+)
+from webhooks.kube.patch import Draft
+from webhooks.kube.quantity import ResourceList, canonical, spell
+from webhooks.kube.resources import POD_LEVEL, Holder
+
+DEFAULT_TOLERATIONS = (
+    Toleration("node.kubernetes.io/not-ready", "Exists", effect="NoExecute", toleration_seconds=300),
+    Toleration("node.kubernetes.io/unreachable", "Exists", effect="NoExecute", toleration_seconds=300),
+)
+_WROTE_PRIORITY_CLASS = [ManagedFields(WrittenFields(WrittenSpec(priority_class_name=Present())))]
+
+
+def as_submitted(pod: Pod) -> Pod:
+    """Record what the author wrote, as the API server's field manager does before admission."""
+    written = _WROTE_PRIORITY_CLASS if pod.spec.priority_class_name else None
+    return replace(pod, metadata=replace(pod.metadata, managed_fields=written))
+
+
+def _merged(*lists: ResourceList | None) -> ResourceList | None:
+    """Later lists win."""
+    return {name: canonical(value) for each in lists if each for name, value in each.items()} or None
+
+
+def default_resources(draft: Draft, ranges: Sequence[LimitRange]) -> None:
+    """Round, copy limits into missing requests, then apply LimitRange defaults: the server's order."""
+    defaults = limit_ranges.container_defaults(ranges)
+    changed: dict[Holder, Resources] = {}
+    for holder, held in resources.holders(draft.spec).items():
+        if holder != POD_LEVEL:
+            requests = _merged(defaults.requests, held.limits, held.requests)
+            new = Resources(requests, _merged(defaults.limits, held.limits), held.claims)
+        else:
+            new = _pod_level(draft.spec, held) if held.requests or held.limits else held
+        if new != held:
+            changed[holder] = new
+    operations = [patch.add(("spec", *holder, "resources"), new) for holder, new in changed.items()]
+    draft.change_resources(changed, operations)
+    if draft.spec.overhead:
+        draft.set(overhead=_merged(draft.spec.overhead))
+
+
+def _pod_level(spec: PodSpec, held: Resources) -> Resources:
+    huge_pages: ResourceList = {
+        name: spell(name, value)
+        for name, value in resources.containers_total(spec, resources.container_limits).items()
+        if name.startswith("hugepages-") and name not in (held.requests or ())
+    }
+    held = replace(held, limits=_merged(huge_pages, held.limits))
+    requests = resources.pod_level_requests(replace(spec, resources=held), resources.containers_total(spec))
+    spelled: ResourceList = {name: spell(name, value) for name, value in requests.items()}
+    return replace(held, requests=_merged(spelled, held.requests))
+
+
+def default_tolerations(draft: Draft) -> None:
+    keys = {each.key for each in draft.spec.tolerations or () if each.effect in ("", "NoExecute")}
+    if "" not in keys:
+        draft.tolerate([default for default in DEFAULT_TOLERATIONS if default.key not in keys])

@@ -1,0 +1,72 @@
+"""Files in and out, in the forms that kubectl takes."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator
+
+import yaml
+
+from webhooks.errors import FileError
+from webhooks.kube import scalars
+from webhooks.kube.document import MAX_FILE_BYTES, Document, ParseError
+from webhooks.kube.json_reader import read_json
+from webhooks.kube.yaml_reader import read_yaml
+
+STDIN = "-"
+
+
+def read_bytes(file: str) -> bytes:
+    try:
+        with open(sys.stdin.fileno() if file == STDIN else file, "rb", closefd=file != STDIN) as stream:
+            data = stream.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise FileError(file, None, f"cannot be read: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise FileError(file, None, f"is larger than {MAX_FILE_BYTES >> 20} MiB; split it")
+    return data
+
+
+def parse(file: str, data: bytes) -> Iterator[Document]:
+    """Each document that is not empty. Those before a fault are yielded before `FileError` is raised."""
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise FileError(file, line, f"is not {error.encoding.upper()} text; save it as UTF-8") from None
+    try:
+        yield from _json_or_yaml(text) if re.match(r"\s*\{", text) else read_yaml(text)
+    except ParseError as error:
+        raise FileError(file, error.line, str(error)) from None
+
+
+def _json_or_yaml(text: str) -> Iterator[Document]:
+    """Like kubectl, take an opening brace for JSON until it proves to be YAML's flow style."""
+    documents: list[Document] = []
+    try:
+        documents.extend(read_json(text))
+    except ParseError as json_error:
+        try:
+            documents = list(read_yaml(text))
+        except ParseError as yaml_error:
+            yield from documents
+            raise max(json_error, yaml_error, key=lambda error: error.line) from None
+    yield from documents
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    # PyYAML would leave `y` and `1e3` bare, and kubectl would read them as a boolean and a number.
+    style = "|" if "\n" in text else None if scalars.is_text(text) else '"'
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def to_yaml(documents: Iterable[object]) -> str:
+    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)

@@ -1,0 +1,54 @@
+"""The kinds that kube-admit reads or writes, and where the API serves them."""
+
+from urllib.parse import quote
+
+from webhooks.kube.objects import Struct
+
+# The API server puts this on every Namespace.
+NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
+
+
+class Kind(Struct, frozen=True):
+    name: str
+    api_version: str
+    resource: str
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def path(self, name: str = "", namespace: str = "") -> str:
+        root = "apis" if self.group else "api"
+        scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+        item = f"/{quote(name, safe='')}" if name else ""
+        return f"/{root}/{self.api_version}{scope}/{self.resource}{item}"
+
+    def manifest(self, **fields: object) -> dict[str, object]:
+        return {"apiVersion": self.api_version, "kind": self.name, **fields}
+
+
+POD = Kind("Pod", "v1", "pods")
+NODE = Kind("Node", "v1", "nodes")
+NAMESPACE = Kind("Namespace", "v1", "namespaces")
+LIMIT_RANGE = Kind("LimitRange", "v1", "limitranges")
+PRIORITY_CLASS = Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses")
+RUNTIME_CLASS = Kind("RuntimeClass", "node.k8s.io/v1", "runtimeclasses")
+
+DEPLOYMENT = Kind("Deployment", "apps/v1", "deployments")
+REPLICA_SET = Kind("ReplicaSet", "apps/v1", "replicasets")
+REPLICATION_CONTROLLER = Kind("ReplicationController", "v1", "replicationcontrollers")
+STATEFUL_SET = Kind("StatefulSet", "apps/v1", "statefulsets")
+DAEMON_SET = Kind("DaemonSet", "apps/v1", "daemonsets")
+JOB = Kind("Job", "batch/v1", "jobs")
+CRON_JOB = Kind("CronJob", "batch/v1", "cronjobs")
+WORKLOADS = (DEPLOYMENT, REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET, DAEMON_SET, JOB, CRON_JOB)
+
+CONFIG_MAP = Kind("ConfigMap", "v1", "configmaps")
+SECRET = Kind("Secret", "v1", "secrets")
+EVENT = Kind("Event", "v1", "events")
+CLUSTER_ROLE = Kind("ClusterRole", "rbac.authorization.k8s.io/v1", "clusterroles")
+SELF_SUBJECT_REVIEW = Kind("SelfSubjectReview", "authentication.k8s.io/v1", "selfsubjectreviews")
+MUTATING = Kind("MutatingWebhookConfiguration", "admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations")
+VALIDATING = Kind(
+    "ValidatingWebhookConfiguration", "admissionregistration.k8s.io/v1", "validatingwebhookconfigurations"
+)

@@ -1,0 +1,241 @@
+"""The few fields of each Kubernetes object that decisions read. Decoding skips the rest unparsed.
+
+Collections may be null, because Go writes an empty list that way.
+"""
+
+import msgspec
+from msgspec import field
+
+from webhooks.kube.quantity import ResourceList
+
+Labels = dict[str, str]
+
+
+class Struct(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
+    """Decoded JSON holds no cycles, so the garbage collector need not track it."""
+
+
+class OwnerReference(Struct, frozen=True):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool | None = None
+
+
+class Present(Struct, frozen=True):
+    """An object whose presence is all that matters."""
+
+
+class WrittenSpec(Struct, frozen=True):
+    priority_class_name: Present | None = field(default=None, name="f:priorityClassName")
+    node_name: Present | None = field(default=None, name="f:nodeName")
+
+
+class WrittenFields(Struct, frozen=True):
+    spec: WrittenSpec = field(default=WrittenSpec(), name="f:spec")
+
+
+class ManagedFields(Struct, frozen=True):
+    fields_v1: WrittenFields | None = None
+
+
+class Name(Struct, frozen=True):
+    name: str = ""
+    namespace: str = ""
+
+
+class Metadata(Name, frozen=True):
+    generate_name: str = ""
+    uid: str = ""
+    labels: Labels | None = None
+    annotations: dict[str, str] | None = None
+    owner_references: list[OwnerReference] | None = None
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        return next((owner for owner in self.owner_references or () if owner.controller), None)
+
+
+class PodMetadata(Metadata, frozen=True):
+    managed_fields: list[ManagedFields] | None = None
+
+    @property
+    def written(self) -> list[WrittenSpec]:
+        """Spec fields that a client sent, as opposed to those that the cluster filled in."""
+        return [entry.fields_v1.spec for entry in self.managed_fields or () if entry.fields_v1]
+
+
+class Taint(Struct, frozen=True):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+    time_added: str | None = None
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """A node may hold one taint for each of these."""
+        return self.key, self.effect
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
+
+
+class Toleration(Struct, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+    toleration_seconds: int | None = None
+
+    def __str__(self) -> str:
+        value = f"={self.value}" if self.value else ""
+        return f"{self.key or '*'}{value}{f':{self.effect}' if self.effect else ''}"
+
+
+class Requirement(Struct, frozen=True):
+    key: str = ""
+    operator: str = ""
+    values: list[str] | None = None
+
+
+class NodeSelectorTerm(Struct, frozen=True):
+    match_expressions: list[Requirement] | None = None
+    match_fields: list[Requirement] | None = None
+
+
+class NodeSelector(Struct, frozen=True):
+    node_selector_terms: list[NodeSelectorTerm] | None = None
+
+
+class NodeAffinity(Struct, frozen=True):
+    required: NodeSelector | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
+
+
+class Affinity(Struct, frozen=True):
+    node_affinity: NodeAffinity | None = None
+
+
+class Resources(Struct, frozen=True):
+    requests: ResourceList | None = None
+    limits: ResourceList | None = None
+    claims: list[dict[str, str]] | None = None
+
+
+class Container(Struct, frozen=True):
+    name: str = ""
+    resources: Resources | None = None
+    restart_policy: str | None = None
+
+
+class PodSpec(Struct, frozen=True):
+    containers: list[Container] | None = None
+    init_containers: list[Container] | None = None
+    resources: Resources | None = None
+    overhead: ResourceList | None = None
+    runtime_class_name: str | None = None
+    priority_class_name: str | None = None
+    priority: int | None = None
+    preemption_policy: str | None = None
+    tolerations: list[Toleration] | None = None
+    node_selector: Labels | None = None
+    node_name: str | None = None
+    affinity: Affinity | None = None
+    scheduler_name: str | None = None
+    scheduling_gates: list[Present] | None = None
+    host_network: bool | None = None
+
+    @property
+    def required_affinity(self) -> NodeSelector | None:
+        affinity = self.affinity and self.affinity.node_affinity
+        return affinity.required if affinity else None
+
+
+class Pod(Struct, frozen=True):
+    metadata: PodMetadata = PodMetadata()
+    spec: PodSpec = PodSpec()
+
+    @property
+    def is_mirror(self) -> bool:
+        return "kubernetes.io/config.mirror" in (self.metadata.annotations or ())
+
+
+class NodeMetadata(Metadata, frozen=True):
+    creation_timestamp: str | None = None
+    resource_version: str = ""
+
+
+class NodeSpec(Struct, frozen=True):
+    taints: list[Taint] | None = None
+
+
+class NodeStatus(Struct, frozen=True):
+    allocatable: ResourceList | None = None
+    capacity: ResourceList | None = None
+
+
+class Node(Struct, frozen=True):
+    metadata: NodeMetadata = NodeMetadata()
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = NodeStatus()
+
+
+class LabelledName(Name, frozen=True):
+    labels: Labels | None = None
+
+
+class Namespace(Struct, frozen=True):
+    metadata: LabelledName
+
+
+class PriorityClass(Struct, frozen=True, omit_defaults=False):
+    metadata: Name
+    value: int = 0
+    global_default: bool = False
+    preemption_policy: str = "PreemptLowerPriority"
+
+
+class Overhead(Struct, frozen=True):
+    pod_fixed: ResourceList | None = None
+
+
+class Scheduling(Struct, frozen=True):
+    node_selector: Labels | None = None
+    tolerations: list[Toleration] | None = None
+
+
+class RuntimeClass(Struct, frozen=True):
+    metadata: Name
+    handler: str = ""
+    overhead: Overhead = Overhead()
+    scheduling: Scheduling | None = None
+
+
+class LimitRangeItem(Struct, frozen=True):
+    type: str = ""
+    min: ResourceList = {}
+    max: ResourceList = {}
+    default: ResourceList = {}
+    default_request: ResourceList = {}
+    max_limit_request_ratio: ResourceList = {}
+
+
+class LimitRangeSpec(Struct, frozen=True):
+    limits: list[LimitRangeItem] | None = None
+
+
+class LimitRange(Struct, frozen=True):
+    metadata: Name
+    spec: LimitRangeSpec = LimitRangeSpec()
+
+
+class UserInfo(Struct, frozen=True):
+    username: str = ""
+    groups: list[str] | None = None
+    extra: dict[str, list[str] | None] | None = None
+
+    @property
+    def kubelet_of(self) -> str | None:
+        """The name of the node whose kubelet this is."""
+        if self.username.startswith("system:node:") and "system:nodes" in (self.groups or ()):
+            return self.username.removeprefix("system:node:")
+        return None

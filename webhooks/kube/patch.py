@@ -1,0 +1,106 @@
+"""JSON patches, emitted as changes are made and never by diffing.
+
+A patch that does not apply fails the request whatever the failure policy. So a parent that is absent, null
+or empty is always added whole, and only a populated one is extended.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from webhooks.kube.fields import FieldPath, pointer
+from webhooks.kube.objects import Container, Labels, Pod, PodSpec, Resources, Struct, Toleration
+from webhooks.kube.resources import POD_LEVEL, Holder
+
+
+class Operation(Struct, frozen=True):
+    op: Literal["add", "remove"]
+    path: str
+    value: object = None
+
+
+def add(path: FieldPath, value: object) -> Operation:
+    """RFC 6902's `add` also replaces a member that exists."""
+    return Operation("add", pointer(path), value)
+
+
+def remove(path: FieldPath) -> Operation:
+    return Operation("remove", pointer(path))
+
+
+def put_entries(
+    path: FieldPath, present: Mapping[str, object] | None, entries: Mapping[str, object]
+) -> list[Operation]:
+    if not present:
+        return [add(path, entries)] if entries else []
+    return [add((*path, key), value) for key, value in entries.items() if present.get(key) != value]
+
+
+def append(path: str, present: Sequence[object] | None, items: Sequence[object]) -> list[Operation]:
+    if not present:
+        return [Operation("add", path, items)] if items else []
+    return [Operation("add", f"{path}/-", item) for item in items]
+
+
+def with_resources(spec: PodSpec, changed: Mapping[Holder, Resources]) -> PodSpec:
+    def updated(field: str, group: Iterable[Container] | None) -> list[Container]:
+        return [
+            replace(container, resources=changed[field, index]) if (field, index) in changed else container
+            for index, container in enumerate(group or ())
+        ]
+
+    return replace(
+        spec,
+        containers=updated("containers", spec.containers),
+        init_containers=updated("initContainers", spec.init_containers),
+        resources=changed.get(POD_LEVEL, spec.resources),
+    )
+
+
+_SPEC_POINTERS = {field.name: f"/spec/{field.encode_name}" for field in msgspec.structs.fields(PodSpec)}
+
+
+class Draft:
+    """A pod being changed. Each step sees the work of those before it, so operations never clash."""
+
+    __slots__ = ("metadata", "operations", "spec")
+
+    def __init__(self, pod: Pod) -> None:
+        self.metadata = pod.metadata
+        self.spec = pod.spec
+        self.operations: list[Operation] = []
+
+    @property
+    def pod(self) -> Pod:
+        return Pod(self.metadata, self.spec)
+
+    def set(self, **fields: object) -> None:
+        """Give spec fields these values. None removes a field."""
+        for name, value in fields.items():
+            if getattr(self.spec, name) != value:
+                op: Literal["add", "remove"] = "remove" if value is None else "add"
+                self.operations.append(Operation(op, _SPEC_POINTERS[name], value))
+        self.spec = replace(self.spec, **fields)
+
+    def tolerate(self, tolerations: Sequence[Toleration]) -> None:
+        if tolerations:
+            self.operations += append("/spec/tolerations", self.spec.tolerations, tolerations)
+            self.spec = replace(self.spec, tolerations=[*(self.spec.tolerations or ()), *tolerations])
+
+    def select_nodes(self, labels: Labels) -> None:
+        if labels:
+            self.operations += put_entries(("spec", "nodeSelector"), self.spec.node_selector, labels)
+            self.spec = replace(self.spec, node_selector=(self.spec.node_selector or {}) | labels)
+
+    def annotate(self, key: str, value: str) -> None:
+        annotations = self.metadata.annotations or {}
+        self.operations += put_entries(("metadata", "annotations"), annotations, {key: value})
+        self.metadata = replace(self.metadata, annotations=annotations | {key: value})
+
+    def change_resources(self, changed: Mapping[Holder, Resources], operations: Iterable[Operation]) -> None:
+        """Take new resources along with the operations that write them."""
+        if changed:
+            self.operations += operations
+            self.spec = with_resources(self.spec, changed)

@@ -1,0 +1,75 @@
+"""The built-in admission plugins that shape a pod before, and again after, any webhook's patch."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from webhooks.kube import classes, defaulting, tolerations
+from webhooks.kube.fields import FieldPath
+from webhooks.kube.objects import LimitRange, PriorityClass, RuntimeClass, Struct
+from webhooks.kube.patch import Draft
+
+
+class Cluster(Protocol):
+    @property
+    def priority_classes(self) -> Mapping[str, PriorityClass]: ...
+    @property
+    def global_default(self) -> PriorityClass | None: ...
+    @property
+    def runtime_classes(self) -> Mapping[str, RuntimeClass]: ...
+    @property
+    def limit_ranges(self) -> Mapping[str, Sequence[LimitRange]]: ...
+
+
+class Refusal(Struct, frozen=True):
+    plugin: str
+    path: FieldPath
+    detail: str
+    class_is_missing: bool = False
+
+
+def admit(draft: Draft, namespace: str, cluster: Cluster) -> list[Refusal]:
+    """Apply each step that can be applied, and say why the others would refuse the pod."""
+    defaulting.default_resources(draft, cluster.limit_ranges.get(namespace, ()))
+    refusals = _priority(draft, cluster)
+    defaulting.default_tolerations(draft)
+    return refusals + _runtime_class(draft, cluster)
+
+
+def _missing(plugin: str, field: str, what: str) -> Refusal:
+    return Refusal(plugin, ("spec", field), f"{what} does not exist. Create it or change {field}", True)
+
+
+def _priority(draft: Draft, cluster: Cluster) -> list[Refusal]:
+    spec = draft.spec
+    name = spec.priority_class_name
+    found = cluster.priority_classes.get(name) if name else cluster.global_default or classes.NO_PRIORITY_CLASS
+    if found is None:
+        return [_missing("Priority", "priorityClassName", f"PriorityClass {name}")]
+    source = f"PriorityClass {found.metadata.name}" if found.metadata.name else "having no class"
+    refusals = [
+        Refusal("Priority", ("spec", field), f"{field} is {own} but {source} gives {given}. Remove spec.{field}")
+        for field, own, given in (
+            ("priority", spec.priority, found.value),
+            ("preemptionPolicy", spec.preemption_policy, found.preemption_policy),
+        )
+        if own not in (None, given)
+    ]
+    if not refusals:
+        classes.set_priority(draft, found)
+    return refusals
+
+
+def _runtime_class(draft: Draft, cluster: Cluster) -> list[Refusal]:
+    name = draft.spec.runtime_class_name
+    if not name:
+        return []
+    found = cluster.runtime_classes.get(name)
+    if found is None:
+        return [_missing("RuntimeClass", "runtimeClassName", f"RuntimeClass {name}")]
+    refusals = [Refusal("RuntimeClass", path, detail) for path, detail in classes.conflicts(draft.spec, found)]
+    if not refusals:
+        classes.set_overhead_and_selector(draft, found)
+        if found.scheduling is not None:
+            merged = [*(draft.spec.tolerations or ()), *classes.tolerations(found)]
+            draft.set(tolerations=tolerations.without_redundant(merged))
+    return refusals

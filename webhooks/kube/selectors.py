@@ -1,0 +1,70 @@
+"""Label selectors and globs."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Literal
+
+import msgspec
+
+from webhooks.kube import names
+from webhooks.kube.fields import FieldError
+
+
+class Strict(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    """Written by a person, so an unknown field is a mistake."""
+
+
+class Expression(Strict, frozen=True):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        names.check_key(self.key, ("key",))
+        if bool(self.values) != (self.operator in ("In", "NotIn")):
+            need = "takes no values" if self.values else "needs at least one value"
+            raise FieldError(("values",), f"{self.operator} {need}")
+        for index, value in enumerate(self.values):
+            names.check_value(value, ("values", index))
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        found = labels.get(self.key) in self.values if self.values else self.key in labels
+        return found == (self.operator in ("In", "Exists"))
+
+    def __str__(self) -> str:
+        if self.values:
+            return f"{self.key} {self.operator.lower()} ({','.join(self.values)})"
+        return self.key if self.operator == "Exists" else f"!{self.key}"
+
+
+class LabelSelector(Strict, frozen=True):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Expression, ...] = ()
+
+    def __post_init__(self) -> None:
+        names.check_labels(self.match_labels, ("matchLabels",))
+
+    @property
+    def keys(self) -> set[str]:
+        return {*self.match_labels, *(expression.key for expression in self.match_expressions)}
+
+    def matches(self, labels: Mapping[str, str] | None) -> bool:
+        labels = labels or {}
+        if not self.match_labels.items() <= labels.items():
+            return False
+        return all(expression.matches(labels) for expression in self.match_expressions)
+
+    def __str__(self) -> str:
+        """The form of a `labelSelector` query."""
+        pairs = [f"{key}={value}" for key, value in self.match_labels.items()]
+        return ",".join([*pairs, *map(str, self.match_expressions)])
+
+
+Glob = Callable[[str], object]
+
+
+def compile_globs(globs: Iterable[str]) -> Glob:
+    """A test for matching any of the globs, in which only `*` is special."""
+    patterns = [fnmatch.translate(re.sub(r"([\[?])", r"[\1]", glob)) for glob in globs]
+    return re.compile("|".join(patterns) or "(?!)").match

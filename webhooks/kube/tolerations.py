@@ -1,0 +1,65 @@
+"""Which taints a toleration lets a pod past, and which other tolerations it makes redundant."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from webhooks.kube.objects import Taint, Toleration
+
+
+def tolerates(toleration: Toleration, taint: Taint) -> bool:
+    return (
+        toleration.key in ("", taint.key)
+        and toleration.effect in ("", taint.effect)
+        and (toleration.operator == "Exists" or toleration.value == taint.value)
+    )
+
+
+def untolerated(taints: Iterable[Taint], tolerations: Sequence[Toleration]) -> list[Taint]:
+    """The taints that keep a pod off a node."""
+    return [
+        taint
+        for taint in taints
+        if taint.effect != "PreferNoSchedule" and not any(tolerates(each, taint) for each in tolerations)
+    ]
+
+
+def _seconds(toleration: Toleration) -> float:
+    return math.inf if toleration.toleration_seconds is None else toleration.toleration_seconds
+
+
+def covers(wide: Toleration, narrow: Toleration) -> bool:
+    """Whether `wide` tolerates all that `narrow` does, for at least as long."""
+    exists = wide.operator == "Exists"
+    return (
+        (wide.key == narrow.key or (exists and not wide.key))
+        and wide.effect in ("", narrow.effect)
+        and (exists or (narrow.operator != "Exists" and wide.value == narrow.value))
+        and (wide.effect != "NoExecute" or _seconds(wide) >= _seconds(narrow))
+    )
+
+
+def uncovered(wanted: Iterable[Toleration], present: Sequence[Toleration] | None) -> list[Toleration]:
+    """Those of `wanted` that would add something."""
+    added: list[Toleration] = []
+    for toleration in wanted:
+        if not any(covers(other, toleration) for other in (*(present or ()), *added)):
+            added.append(toleration)
+    return added
+
+
+def without_redundant(tolerations: Sequence[Toleration]) -> list[Toleration]:
+    """What the built-in RuntimeClass plugin keeps: it also drops the pod's own, where another covers them."""
+    # Only the longest-lasting of each shape can cover anything, which keeps this linear.
+    longest: dict[tuple[str, str], dict[tuple[str, str], Toleration]] = {}
+    for each in sorted(tolerations, key=_seconds):
+        longest.setdefault((each.key, each.value), {})[each.operator, each.effect] = each
+
+    def is_redundant(narrow: Toleration) -> bool:
+        return any(
+            # The plugin does not read an omitted operator as Equal on the covered side.
+            wide != narrow and covers(wide, narrow) and (narrow.operator or wide.operator == "Exists")
+            for shape in ((narrow.key, narrow.value), (narrow.key, ""), ("", ""))
+            for wide in longest.get(shape, {}).values()
+        )
+
+    return [each for each in dict.fromkeys(tolerations) if not is_redundant(each)]

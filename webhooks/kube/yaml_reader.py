@@ -1,0 +1,177 @@
+"""YAML as kubectl reads it, built from libyaml's events so that every field keeps its line."""
+
+import base64
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
+
+from webhooks.kube import scalars
+from webhooks.kube.document import (
+    MAX_ALIAS_EXPANSION,
+    MAX_DEPTH,
+    TOO_DEEP,
+    Document,
+    DuplicateKey,
+    ParseError,
+    is_too_deep,
+)
+from webhooks.kube.fields import FieldPath
+
+# By the id of a mapping or list: the zero-based line of each entry, in order.
+_Lines = dict[int, list[int]]
+_TAG = "tag:yaml.org,2002:"
+_TYPED_TAGS = {_TAG + name for name in ("int", "float", "bool", "null")}
+
+
+def read_yaml(text: str) -> Iterator[Document]:
+    try:
+        yield from _Reader(text).documents()
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ParseError(line, f"not valid YAML: {error.problem}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        raise ParseError(line, f"not valid YAML: {error.reason}") from None
+
+
+class _Resolved(dict[str, scalars.Scalar]):
+    """Manifests repeat their words, so this saves both the work and the copies."""
+
+    def __missing__(self, text: str) -> scalars.Scalar:
+        self[text] = value = scalars.resolve(text)
+        return value
+
+
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self._next: Any = yaml.CBaseLoader(text).get_event
+        self._resolved = _Resolved()
+        self._expanded = 0
+        self._anchors: dict[str, tuple[object, int]] = {}
+        self._lines: _Lines = {}
+        self._duplicates: list[DuplicateKey] = []
+
+    def documents(self) -> Iterator[Document]:
+        while event := self._next():
+            if type(event) is yaml.DocumentStartEvent:
+                self._anchors, self._lines, self._duplicates = {}, {}, []
+                first = self._next()
+                line = first.start_mark.line
+                value = self._value(first, 0)
+                if self._anchors and is_too_deep(value):
+                    raise ParseError(line + 1, TOO_DEEP)
+                if value is not None:
+                    yield Document(value, functools.partial(_line_of, value, line, self._lines), self._duplicates)
+
+    def _value(self, event: Any, depth: int) -> object:
+        kind = type(event)
+        if kind is AliasEvent:
+            return self._alias(event)
+        expanded_before = self._expanded
+        value: object
+        if kind is ScalarEvent:
+            value, last = self._scalar(event), event
+        elif depth >= MAX_DEPTH:
+            raise ParseError(event.start_mark.line + 1, TOO_DEEP)
+        elif kind is MappingStartEvent:
+            value, last = self._mapping(depth + 1)
+        else:
+            value, last = self._sequence(depth + 1)
+        if event.anchor:
+            size = last.end_mark.index - event.start_mark.index + self._expanded - expanded_before
+            self._anchors[event.anchor] = value, size
+        return value
+
+    def _alias(self, event: Any) -> object:
+        line = event.start_mark.line + 1
+        if event.anchor not in self._anchors:
+            raise ParseError(line, f"the alias *{event.anchor} has no anchor that ends before it")
+        value, size = self._anchors[event.anchor]
+        self._expanded += size
+        if self._expanded > MAX_ALIAS_EXPANSION:
+            raise ParseError(line, f"aliases expand to more than {MAX_ALIAS_EXPANSION >> 20} MiB")
+        return value
+
+    def _scalar(self, event: Any) -> scalars.Scalar:
+        text: str = event.value
+        try:
+            if event.tag in _TYPED_TAGS or not (event.tag or event.style):
+                return self._resolved[text]
+            return base64.b64decode(text).decode(errors="replace") if event.tag == _TAG + "binary" else text
+        except ValueError as error:
+            raise ParseError(event.start_mark.line + 1, str(error)) from None
+
+    def _sequence(self, depth: int) -> tuple[list[object], Any]:
+        items: list[object] = []
+        lines = self._lines[id(items)] = []
+        while type(event := self._next()) is not SequenceEndEvent:
+            lines.append(event.start_mark.line)
+            known = len(self._duplicates)
+            items.append(self._value(event, depth))
+            if len(self._duplicates) > known:
+                self._nest_duplicates(known, len(items) - 1)
+        return items, event
+
+    def _mapping(self, depth: int) -> tuple[dict[str, object], Any]:
+        entries: dict[str, object] = {}
+        lines: dict[str, int] = {}
+        merged: set[str] | None = None
+        duplicates = self._duplicates
+        while type(event := self._next()) is not MappingEndEvent:
+            line = event.start_mark.line
+            key = self._value(event, depth)
+            if type(key) is not str:
+                key = _key_text(key, line)
+            known = len(duplicates)
+            value = self._value(self._next(), depth)
+            if len(duplicates) > known:
+                self._nest_duplicates(known, key)
+            if key == "<<" and not getattr(event, "style", None):
+                # kubectl merges in place, so a merge overrides the keys above it.
+                inherited = _inherited(value, line)
+                entries |= inherited
+                lines |= dict.fromkeys(inherited, line)
+                merged = inherited.keys() | (merged or ())
+                continue
+            if key in entries:
+                if merged and key in merged:
+                    merged.remove(key)
+                else:
+                    duplicates.append(DuplicateKey((key,), line + 1))
+            entries[key] = value
+            lines[key] = line
+        self._lines[id(entries)] = list(lines.values())
+        return entries, event
+
+    def _nest_duplicates(self, start: int, step: str | int) -> None:
+        self._duplicates[start:] = [DuplicateKey((step, *d.path), d.line) for d in self._duplicates[start:]]
+
+
+def _key_text(key: object, line: int) -> str:
+    if key is None or isinstance(key, dict | list):
+        raise ParseError(line + 1, "a key must be text; if this is a template, render it first")
+    return str(key).lower()
+
+
+def _inherited(value: object, line: int) -> dict[str, object]:
+    inherited: dict[str, object] = {}
+    for source in reversed(value) if isinstance(value, list) else [value]:
+        if not isinstance(source, dict):
+            raise ParseError(line + 1, "<< takes a mapping or a list of mappings")
+        inherited |= source
+    return inherited
+
+
+def _line_of(value: Any, line: int, lines: _Lines, path: FieldPath) -> int:
+    for step in path:
+        if isinstance(value, dict) and step in value:
+            line = lines[id(value)][list(value).index(step)]
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            line = lines[id(value)][step]
+        else:
+            break
+        value = value[step]
+    return line + 1

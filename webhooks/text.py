@@ -1,0 +1,32 @@
+"""Wording shared by every message."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+def printable(text: str) -> str:
+    """Escape control characters.
+
+    They would steer a terminal, and the API server silently drops a warning that holds one.
+    """
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def listing(items: Sequence[str], most: int = 8) -> str:
+    """Join with commas, cutting a long list short."""
+    shown = ", ".join(items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def suggestion(word: str, valid: Iterable[str]) -> str:
+    """The nearest valid spelling, or all of them when none is near."""
+    by_lower_case = {choice.lower(): choice for choice in valid}
+    for nearest in difflib.get_close_matches(word.lower(), by_lower_case, n=1):
+        return f"did you mean {by_lower_case[nearest]!r}?"
+    return f"use one of: {', '.join(by_lower_case.values())}"
