@@ -1,0 +1,49 @@
+"""The taints and annotations that kube-admit leaves on a node."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from webhooks.kube.objects import Node, Struct, Taint
+
+NOT_READY = Taint("node.kubernetes.io/not-ready", effect="NoSchedule")
+QUARANTINE = Taint("kube-admit.io/unverified", effect="NoSchedule")
+
+REGISTERED_BY = "kube-admit.io/registered-by"
+STARTUP_TAINTS = "kube-admit.io/startup-taints"
+ANNOTATIONS = (REGISTERED_BY, STARTUP_TAINTS)
+
+
+class PendingTaint(Struct, frozen=True):
+    """A startup taint that the server is yet to lift."""
+
+    rule: str
+    key: str
+    effect: str
+
+
+def encode_pending(pending: list[PendingTaint]) -> str | None:
+    return msgspec.json.encode(pending).decode() if pending else None
+
+
+def pending_taints(node: Node) -> list[PendingTaint]:
+    try:
+        return msgspec.json.decode((node.metadata.annotations or {}).get(STARTUP_TAINTS, ""), type=list[PendingTaint])
+    except (msgspec.DecodeError, RecursionError):
+        return []
+
+
+def with_taints(present: Iterable[Taint] | None, wanted: Iterable[Taint]) -> list[Taint]:
+    """One taint for each key and effect: a wanted one beats the node's own, and the first wanted wins."""
+    merged = {taint.identity: taint for taint in present or ()}
+    settled = set()
+    for taint in wanted:
+        held = merged.get(taint.identity)
+        if taint.identity not in settled and (held is None or held.value != taint.value):
+            merged[taint.identity] = taint
+        settled.add(taint.identity)
+    return list(merged.values())
+
+
+def holds(node: Node, taint: Taint) -> bool:
+    return any(held.identity == taint.identity and held.value == taint.value for held in node.spec.taints or ())

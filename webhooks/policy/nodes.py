@@ -1,0 +1,122 @@
+"""The `nodeIdentity` section."""
+
+from functools import cached_property
+from typing import Literal
+
+from webhooks.kube import names
+from webhooks.kube.fields import FieldError
+from webhooks.kube.objects import Labels, Taint, UserInfo
+from webhooks.kube.selectors import Glob, LabelSelector, compile_globs
+from webhooks.policy.scopes import Compiled, Globs, Match, Rule, Section
+
+# Kubernetes adds and lifts these itself.
+SYSTEM_TAINT_PREFIXES = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+
+
+class NodeMatch(Match, frozen=True):
+    """Selects nodes by name, by labels at registration, and by who registers them."""
+
+    names: Globs | None = None
+    users: Globs | None = None
+    groups: Globs | None = None
+    extra: dict[str, Globs] | None = None
+    selector: LabelSelector | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for key, globs in (self.extra or {}).items():
+            if not globs:
+                raise FieldError(("extra", key), "is empty and would match nothing; fill or remove it")
+
+    @cached_property
+    def _globs(self) -> tuple[Glob, Glob, Glob, dict[str, Glob]]:
+        name, user, group = (compile_globs(globs or ["*"]) for globs in (self.names, self.users, self.groups))
+        return name, user, group, {key: compile_globs(globs) for key, globs in (self.extra or {}).items()}
+
+    @property
+    def needs_user(self) -> bool:
+        return bool(self.users or self.groups or self.extra)
+
+    def matches_node(self, name: str, labels: Labels | None) -> bool:
+        return bool(self._globs[0](name)) and (self.selector is None or self.selector.matches(labels))
+
+    def matches_user(self, user: UserInfo) -> bool:
+        _, name, group, extra = self._globs
+        return (
+            bool(name(user.username))
+            and (self.groups is None or any(map(group, user.groups or ())))
+            and all(any(map(glob, (user.extra or {}).get(key) or ())) for key, glob in extra.items())
+        )
+
+
+class TaintSpec(Compiled, frozen=True, kw_only=True):
+    """A taint, as on a Node."""
+
+    key: str
+    value: str = ""
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+
+    def __post_init__(self) -> None:
+        names.check_key(self.key, ("key",))
+        names.check_value(self.value, ("value",))
+
+    @cached_property
+    def taint(self) -> Taint:
+        return Taint(self.key, self.value, self.effect)
+
+
+class StartupTaint(TaintSpec, frozen=True):
+    """A taint that anyone may lift. The server does, once each DaemonSet in untilReady is Ready there."""
+
+    until_ready: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for index, daemon_set in enumerate(self.until_ready):
+            namespace, _, name = daemon_set.partition("/")
+            if not (names.is_name(namespace) and names.is_name(name)):
+                raise FieldError(("untilReady", index), f"{daemon_set!r} is not a DaemonSet's namespace/name")
+
+
+class NodeRule(Rule, frozen=True):
+    """Taints for the nodes that match. Every matching rule applies."""
+
+    section = "nodeIdentity"
+    match: NodeMatch = NodeMatch()
+    taints: tuple[TaintSpec, ...] = ()
+    startup_taints: tuple[StartupTaint, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        seen = set()
+        for field, specs in (("taints", self.taints), ("startupTaints", self.startup_taints)):
+            for index, spec in enumerate(specs):
+                if spec.key.startswith((*SYSTEM_TAINT_PREFIXES, "kube-admit.io/unverified")):
+                    raise FieldError((field, index, "key"), f"{spec.key} is reserved; use a key of your own")
+                if spec.taint.identity in seen:
+                    raise FieldError((field, index, "key"), "a node takes one taint for each key and effect")
+                seen.add(spec.taint.identity)
+
+
+class Managers(Compiled, frozen=True):
+    """Who may create nodes for others, and change protected taints. Entries are globs."""
+
+    users: Globs = ()
+    groups: Globs = ()
+
+    @cached_property
+    def _globs(self) -> tuple[Glob, Glob]:
+        return compile_globs(self.users), compile_globs(self.groups)
+
+    def include(self, user: UserInfo) -> bool:
+        name, group = self._globs
+        return bool(name(user.username)) or any(map(group, user.groups or ()))
+
+
+class NodeIdentity(Section, frozen=True):
+    """Taints nodes by who registers them."""
+
+    section = "nodeIdentity"
+    managers: Managers = Managers(groups=("system:masters", "kubeadm:cluster-admins"))
+    unmatched: Literal["allow", "quarantine", "deny"] = "allow"
+    rules: tuple[NodeRule, ...] = ()

@@ -1,0 +1,64 @@
+# A kube-admit policy. `kube-admit schema` prints its JSON Schema for your editor.
+apiVersion: kube-admit.io/v1
+kind: Policy
+
+# warn denies and patches nothing: a warning says what would have happened.
+# Run `kube-admit audit`, then change this to enforce. A section or a rule may set its own mode.
+mode: warn
+
+# kube-system and kube-admit's own namespace are always exempt. Add those of your network plugin.
+exemptNamespaces: []
+
+# Taint nodes by who registers them. A node created by anyone but its kubelet or a manager is quarantined.
+nodeIdentity:
+  # On a managed cluster, name your admins and your autoscaler here. `kube-admit doctor` checks that you are one.
+  managers:
+    groups: [system:masters, kubeadm:cluster-admins]
+  # What a kubelet that matches no rule gets: allow, quarantine or deny.
+  unmatched: allow
+  # rules:
+  #   - name: gpu
+  #     match: {names: ["gpu-*"], groups: [gpu-nodes]}
+  #     taints:
+  #       - {key: nvidia.com/gpu, value: present, effect: NoSchedule}
+
+# Give pods their RuntimeClass's tolerations, nodeSelector and overhead. The first matching rule applies.
+runtimeClass:
+  rules: []
+  # For example:
+  #   - name: sandbox-untrusted
+  #     match:
+  #       namespaceSelector: {matchLabels: {trust: untrusted}}
+  #     default: gvisor
+  #     allowed: [gvisor]
+
+# Give pods a PriorityClass. The first matching rule applies.
+priority:
+  rules: []
+  # For example:
+  #   - name: batch
+  #     match: {namespaces: ["batch-*"]}
+  #     default: low
+  #     allowed: [low, normal]
+
+# Cap what a pod may request, counted as the scheduler counts it. Every matching rule applies.
+requests:
+  rules:
+    - name: ceiling
+      maxPod: {cpu: 8, memory: 32Gi}
+      # deny offers a patch that would pass; clamp applies it.
+      onExcess: deny
+
+# Catch pods that no node could hold. Declare the pools that scale to zero before you enforce this.
+fit:
+  mode: warn
+  # nodePools:
+  #   - name: large
+  #     allocatable: {cpu: 31, memory: 120Gi, ephemeral-storage: 90Gi}
+
+# Let a pod tolerate a taint only if its RuntimeClass brings the toleration, or `allow` selects it.
+# reservedTaints:
+#   rules:
+#     - name: gpu-nodes
+#       key: nvidia.com/gpu
+#       allow: {namespaces: ["ml-*"]}
