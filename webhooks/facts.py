@@ -1,0 +1,112 @@
+"""What decisions know of a cluster. A watch, a snapshot and checked files all fill this same structure."""
+
+import copy
+import sys
+from collections import ChainMap
+from collections.abc import MutableMapping
+from typing import Any
+
+from webhooks.kube import kinds
+from webhooks.kube.classes import SYSTEM_PRIORITY_CLASSES
+from webhooks.kube.node_index import NodeIndex, Shape
+from webhooks.kube.objects import Labels, LimitRange, Name, Namespace, Node, PriorityClass, RuntimeClass, Taint
+from webhooks.kube.quantity import amounts
+
+DEFAULT_INSTALL_NAMESPACE = "kube-admit"
+
+Fact = Namespace | Node | PriorityClass | RuntimeClass | LimitRange
+FACT_TYPES: dict[kinds.Kind, type[Fact]] = {
+    kinds.NAMESPACE: Namespace,
+    kinds.NODE: Node,
+    kinds.PRIORITY_CLASS: PriorityClass,
+    kinds.RUNTIME_CLASS: RuntimeClass,
+    kinds.LIMIT_RANGE: LimitRange,
+}
+
+
+def _shared(labels: Labels | None) -> Labels:
+    """Thousands of objects repeat the same label text, so keep one copy of it."""
+    return {sys.intern(key): sys.intern(value) for key, value in (labels or {}).items()}
+
+
+def shape_of(node: Node) -> Shape:
+    taints = tuple(Taint(taint.key, taint.value, taint.effect) for taint in node.spec.taints or ())
+    allocatable = amounts(node.status.allocatable or node.status.capacity)
+    return Shape(node.metadata.name, _shared(node.metadata.labels), taints, allocatable)
+
+
+class Facts:
+    def __init__(self, install_namespace: str = DEFAULT_INSTALL_NAMESPACE, *, complete: bool = True) -> None:
+        self.install_namespace = install_namespace
+        # False when there is no cluster to ask, so that what is absent here may still exist.
+        self.complete = complete
+        self.server_user: str | None = None
+        self.namespaces: MutableMapping[str, Labels] = {}
+        self.nodes: MutableMapping[str, Shape] = {}
+        self.node_index = NodeIndex()
+        self.runtime_classes: MutableMapping[str, RuntimeClass] = {}
+        self.priority_classes: MutableMapping[str, PriorityClass] = {
+            each.metadata.name: each for each in SYSTEM_PRIORITY_CLASSES
+        }
+        self.global_default: PriorityClass | None = None
+        self.limit_ranges: dict[str, list[LimitRange]] = {}
+
+    def put(self, fact: Fact) -> None:
+        name = fact.metadata.name
+        match fact:
+            case Namespace():
+                self.namespaces[name] = _shared(fact.metadata.labels) | {kinds.NAMESPACE_NAME_LABEL: name}
+            case Node():
+                if (shape := shape_of(fact)) != self.nodes.get(name):
+                    self.nodes[name] = shape
+                    self.node_index.put(shape)
+            case RuntimeClass():
+                self.runtime_classes[name] = fact
+            case PriorityClass():
+                self.priority_classes[name] = fact
+                self._choose_global_default()
+            case LimitRange():
+                self._set_limit_range(fact.metadata, fact)
+
+    def remove(self, kind: kinds.Kind, name: Name) -> None:
+        match kind:
+            case kinds.NAMESPACE:
+                self.namespaces.pop(name.name, None)
+            case kinds.NODE:
+                self.nodes.pop(name.name, None)
+                self.node_index.remove(name.name)
+            case kinds.RUNTIME_CLASS:
+                self.runtime_classes.pop(name.name, None)
+            case kinds.PRIORITY_CLASS:
+                self.priority_classes.pop(name.name, None)
+                self._choose_global_default()
+            case kinds.LIMIT_RANGE:
+                self._set_limit_range(name, None)
+
+    def _choose_global_default(self) -> None:
+        """A race can leave two. The API server then takes the lower."""
+        defaults = (each for each in self.priority_classes.values() if each.global_default)
+        self.global_default = min(defaults, key=lambda each: each.value, default=None)
+
+    def _set_limit_range(self, name: Name, new: LimitRange | None) -> None:
+        ranges = [each for each in self.limit_ranges.pop(name.namespace, ()) if each.metadata.name != name.name]
+        if new:
+            ranges.append(new)
+        if ranges:
+            self.limit_ranges[name.namespace] = sorted(ranges, key=lambda each: each.metadata.name)
+
+    def overlaid(self, extra: list[Fact]) -> "Facts":
+        """These facts plus objects just read by name, for one review.
+
+        The caches are left to the watches: a slow read could otherwise bring back what a watch has deleted.
+        """
+        view = copy.copy(self)
+        for table in ("namespaces", "nodes", "runtime_classes", "priority_classes"):
+            shared: MutableMapping[str, Any] = getattr(self, table)
+            setattr(view, table, ChainMap({}, shared))
+        for fact in extra:
+            if isinstance(fact, Node):
+                view.nodes[fact.metadata.name] = shape_of(fact)
+            else:
+                view.put(fact)
+        return view

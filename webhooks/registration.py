@@ -1,0 +1,151 @@
+"""The webhook configurations that a policy needs. Pure: `cluster.registrar` writes them."""
+
+import base64
+from collections.abc import Sequence
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+
+from webhooks import node_marks
+from webhooks.errors import UserError
+from webhooks.kube import kinds
+from webhooks.kube.names import is_name
+from webhooks.policy import Policy
+
+NAME = "kube-admit"
+MANAGED_BY = {"app.kubernetes.io/managed-by": NAME}
+ENFORCING_SINCE = "kube-admit.io/node-identity-since"
+TIMEOUT_SECONDS = 5
+
+FailurePolicy = Literal["Fail", "Ignore"]
+Webhook = dict[str, Any]
+
+
+def _changed(field: str) -> str:
+    return f"object.{field} != oldObject.{field}"
+
+
+_NODE_CHANGED = " || ".join([
+    _changed("spec.?taints"),
+    *(_changed(f"metadata.?annotations[?'{key}']") for key in node_marks.ANNOTATIONS),
+])  # fmt: skip
+
+
+class Target(msgspec.Struct, frozen=True):
+    """Where the API server finds us: at `url` if there is one, else behind the Service."""
+
+    namespace: str
+    service: str = NAME
+    url: str | None = None
+
+    def __post_init__(self) -> None:
+        if not is_name(self.service):
+            raise UserError(f"--service {self.service!r} is not the name of a Service")
+        try:
+            parts = urlsplit(self.url or "https://service")
+            is_valid = parts.scheme == "https" and parts.hostname and parts.port != 0
+        except ValueError:
+            is_valid = False
+        if not is_valid or parts.query or parts.fragment or parts.username:
+            raise UserError(f"--url {self.url!r} must look like https://HOST:PORT")
+
+    @property
+    def host(self) -> str:
+        """The name that the API server expects in our certificate."""
+        return urlsplit(self.url or "").hostname or f"{self.service}.{self.namespace}.svc"
+
+    def client_config(self, route: str, ca_bundle: bytes) -> dict[str, object]:
+        trust = {"caBundle": base64.b64encode(ca_bundle).decode()} if ca_bundle else {}
+        if self.url:
+            return {"url": self.url.rstrip("/") + route, **trust}
+        return {"service": {"namespace": self.namespace, "name": self.service, "path": route, "port": 443}, **trust}
+
+    def __str__(self) -> str:
+        return self.url or f"Service {self.namespace}/{self.service}"
+
+
+class Options(msgspec.Struct, frozen=True):
+    target: Target
+    # None fails closed, unless no rule about pods enforces.
+    pod_failure_policy: FailurePolicy | None = None
+    # Open, so that a cluster with no nodes can start the server that would admit them.
+    node_failure_policy: FailurePolicy = "Ignore"
+    owner_cluster_role: str | None = None
+
+
+def _enforces_on_pods(policy: Policy) -> bool:
+    classes = (policy.runtime_class, policy.priority)
+    rules = [rule for section in (policy.requests, policy.reserved_taints) if section for rule in section.rules]
+    return (
+        any(section and section.enforces_anything for section in classes)
+        or any(rule.enforced for rule in rules)
+        or bool(policy.fit and policy.fit.enforced)
+    )
+
+
+def rule(operation: str, group: str, resources: Sequence[str]) -> dict[str, object]:
+    return {"operations": [operation], "apiGroups": [group], "apiVersions": ["v1"], "resources": list(resources)}
+
+
+def webhook(name: str, client_config: object, failure_policy: FailurePolicy, **fields: object) -> Webhook:
+    return {
+        "name": f"{name}.kube-admit.io",
+        "clientConfig": client_config,
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "timeoutSeconds": TIMEOUT_SECONDS,
+        "failurePolicy": failure_policy,
+        **fields,
+    }
+
+
+def _only_if(name: str, expression: str) -> dict[str, object]:
+    """A condition costs up to a millisecond whether it holds or not, so CREATE never has one."""
+    return {"matchConditions": [{"name": name, "expression": expression}]}
+
+
+def _workload_rules(operation: str) -> list[dict[str, object]]:
+    groups = dict.fromkeys(kind.group for kind in kinds.WORKLOADS)
+    return [rule(operation, group, [k.resource for k in kinds.WORKLOADS if k.group == group]) for group in groups]
+
+
+def webhooks(policy: Policy, options: Options, ca_bundle: bytes) -> dict[kinds.Kind, list[Webhook]]:
+    mutating: list[Webhook] = []
+    validating: list[Webhook] = []
+
+    def mutate(name: str, failure: FailurePolicy, **fields: object) -> None:
+        config = options.target.client_config("/mutate", ca_bundle)
+        mutating.append(webhook(name, config, failure, reinvocationPolicy="IfNeeded", **fields))
+
+    def validate(name: str, failure: FailurePolicy, **fields: object) -> None:
+        validating.append(webhook(name, options.target.client_config("/validate", ca_bundle), failure, **fields))
+
+    exempt = sorted({"kube-system", options.target.namespace, *policy.exempt_namespaces})
+    outside_exempt = {"key": kinds.NAMESPACE_NAME_LABEL, "operator": "NotIn", "values": exempt}
+    scoped = {"namespaceSelector": {"matchExpressions": [outside_exempt]}}
+    pods = options.pod_failure_policy or ("Fail" if _enforces_on_pods(policy) else "Ignore")
+    create_pod = rule("CREATE", "", ["pods"])
+
+    clamps = policy.requests and any(each.on_excess == "clamp" for each in policy.requests.rules)
+    if policy.runtime_class or policy.priority or clamps:
+        mutate("pods", pods, rules=[create_pod], **scoped)
+    if policy.pod_sections:
+        resize = [rule("UPDATE", "", ["pods/resize"])] if policy.requests or policy.fit else []
+        validate("pods", pods, rules=[create_pod, *resize], **scoped)
+        validate("workloads", "Ignore", rules=_workload_rules("CREATE"), **scoped)
+        changed = _only_if("spec-changed", _changed("spec"))
+        validate("workload-updates", "Ignore", rules=_workload_rules("UPDATE"), **scoped, **changed)
+    if policy.reserved_taints:
+        changed = _only_if("tolerations-changed", _changed("spec.?tolerations"))
+        validate("pod-updates", pods, rules=[rule("UPDATE", "", ["pods"])], **scoped, **changed)
+    if policy.node_identity:
+        nodes = options.node_failure_policy
+        mutate("nodes", nodes, rules=[rule("CREATE", "", ["nodes"])])
+        changed = _only_if("taints-or-annotations-changed", _NODE_CHANGED)
+        validate("node-updates", nodes, rules=[rule("UPDATE", "", ["nodes", "nodes/status"])], **changed)
+    return {kinds.MUTATING: mutating, kinds.VALIDATING: validating}
+
+
+def configuration(kind: kinds.Kind, hooks: list[Webhook], name: str = NAME, **metadata: object) -> dict[str, object]:
+    return kind.manifest(metadata={"name": name, "labels": MANAGED_BY, **metadata}, webhooks=hooks)
