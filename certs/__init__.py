@@ -1,0 +1,1 @@
+"""Certificates for a webhook server: issuing them, rotating them in stages, and serving them."""

@@ -1,0 +1,42 @@
+"""Certificates in a folder, in cert-manager's layout."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from certs.issuing import CertificateError, Pair, parse_bundle
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise CertificateError(f"{path.name} cannot be read: {error.strerror}") from None
+
+
+def read_leaf(folder: Path) -> Pair:
+    return Pair(_read(folder / "tls.crt"), _read(folder / "tls.key"))
+
+
+def read_trust(folder: Path) -> bytes:
+    bundle = _read(folder / "ca.crt")
+    try:
+        parse_bundle(bundle)
+    except CertificateError as error:
+        raise CertificateError(f"ca.crt {error}") from None
+    return bundle
+
+
+def write(folder: Path, trust: bytes, leaf: Pair, *, overwrite: bool) -> None:
+    contents = {"ca.crt": trust, "tls.crt": leaf.certificate_pem, "tls.key": leaf.key_pem}
+    if not overwrite and (taken := [name for name in contents if os.path.lexists(folder / name)]):
+        raise CertificateError(f"{taken[0]} exists; pass --force to replace it")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in contents.items():
+            # A temporary file is 0600 from the start, and the rename never shows a reader half of it.
+            with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+                file.write(content)
+            os.replace(file.name, folder / name)
+    except OSError as error:
+        raise CertificateError(f"cannot be written: {error.strerror}") from None

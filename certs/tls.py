@@ -1,0 +1,55 @@
+"""A server's TLS context whose certificate can change while it listens."""
+
+import contextlib
+import os
+import ssl
+import sys
+import tempfile
+from collections.abc import Iterator
+
+from certs.issuing import CertificateError, Pair
+
+
+@contextlib.contextmanager
+def _as_file(content: bytes) -> Iterator[str]:
+    """OpenSSL loads keys only by path. On Linux this one never touches a disk."""
+    if sys.platform == "linux":
+        with open(os.memfd_create("tls"), "wb", buffering=0) as memory:
+            memory.write(content)
+            yield f"/proc/self/fd/{memory.fileno()}"
+    else:
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(content)
+            yield file.name
+
+
+class SwappableContext:
+    """Loading a bad pair into a live context breaks every later handshake, so each pair gets its own."""
+
+    def __init__(self, client_authorities: bytes | None = None) -> None:
+        self._client_authorities = client_authorities
+        self.leaf: Pair | None = None
+        # OpenSSL settles whether to ask for a client certificate before the callback runs.
+        self.listening = self._current = self._new_context()
+        self.listening.sni_callback = self._select
+
+    def _new_context(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.minimum_version = ssl.TLSVersion.TLSv1_2
+        if self._client_authorities is not None:
+            context.verify_mode = ssl.CERT_REQUIRED
+            with _as_file(self._client_authorities) as path:
+                context.load_verify_locations(path)
+        return context
+
+    def _select(self, connection: ssl.SSLSocket | ssl.SSLObject, _name: str | None, _context: object) -> None:
+        connection.context = self._current
+
+    def use(self, leaf: Pair) -> None:
+        context = self._new_context()
+        try:
+            with _as_file(leaf.certificate_pem + b"\n" + leaf.key_pem) as path:
+                context.load_cert_chain(path)
+        except ssl.SSLError as error:
+            raise CertificateError(f"OpenSSL refuses the pair: {error.reason}") from None
+        self._current, self.leaf = context, leaf
