@@ -8,6 +8,7 @@ import msgspec
 from webhooks.kube.fields import FieldPath, dotted
 from webhooks.kube.kinds import Kind
 from webhooks.kube.lowering import Caps, Requests
+from webhooks.kube.objects import Pod
 from webhooks.kube.patch import Operation
 from webhooks.text import printable
 
@@ -82,6 +83,8 @@ class Decision(msgspec.Struct, frozen=True):
     fix: Fix | None = None
     # Objects that were looked for and not found. A server reads them live and asks again.
     missing: Sequence[tuple[Kind, str]] = ()
+    # The pod with the patch applied, if there is one.
+    patched: Pod | None = None
 
     @property
     def allowed(self) -> bool:

@@ -140,12 +140,12 @@ def _fix(admission: PodAdmission, findings: Sequence[Finding]) -> Fix | None:
 def _decide(
     admission: Admission, findings: Sequence[Finding], patch: Sequence[Operation] = (), fix: Fix | None = None
 ) -> Decision:
-    if not findings:
-        return Decision(patch=patch, applied=admission.applied if patch else (), missing=admission.missing)
+    violations: list[Finding] = []
+    warnings: list[Finding] = []
     # A rule that finds the same fault while mutating and while validating reports it once.
-    unique = {(finding.rule, finding.detail): finding for finding in findings}.values()
-    violations = [finding for finding in unique if finding.outcome is Outcome.DENY]
-    warnings = [finding for finding in unique if finding.outcome is not Outcome.DENY]
+    for finding in {(each.rule, each.detail): each for each in findings}.values() if findings else ():
+        (violations if finding.outcome is Outcome.DENY else warnings).append(finding)
     if violations or not patch:
         return Decision(violations, warnings, fix=fix, missing=admission.missing)
-    return Decision((), warnings, patch, admission.applied, fix, admission.missing)
+    patched = admission.draft.pod if isinstance(admission, PodAdmission) else None
+    return Decision((), warnings, patch, admission.applied, fix, admission.missing, patched)

@@ -44,6 +44,7 @@ class Facts:
         self.namespaces: MutableMapping[str, Labels] = {}
         self.nodes: MutableMapping[str, Shape] = {}
         self.node_index = NodeIndex()
+        self.node_changes = 0
         self.runtime_classes: MutableMapping[str, RuntimeClass] = {}
         self.priority_classes: MutableMapping[str, PriorityClass] = {
             each.metadata.name: each for each in SYSTEM_PRIORITY_CLASSES
@@ -60,6 +61,7 @@ class Facts:
                 if (shape := shape_of(fact)) != self.nodes.get(name):
                     self.nodes[name] = shape
                     self.node_index.put(shape)
+                    self.node_changes += 1
             case RuntimeClass():
                 self.runtime_classes[name] = fact
             case PriorityClass():

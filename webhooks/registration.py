@@ -16,6 +16,8 @@ from webhooks.policy import Policy
 NAME = "kube-admit"
 MANAGED_BY = {"app.kubernetes.io/managed-by": NAME}
 ENFORCING_SINCE = "kube-admit.io/node-identity-since"
+# The server acknowledges an object with this annotation in a warning, which shows that it was called.
+PROBE = "kube-admit.io/probe"
 TIMEOUT_SECONDS = 5
 
 FailurePolicy = Literal["Fail", "Ignore"]
@@ -38,6 +40,7 @@ class Target(msgspec.Struct, frozen=True):
     namespace: str
     service: str = NAME
     url: str | None = None
+    port: int = 443
 
     def __post_init__(self) -> None:
         if not is_name(self.service):
@@ -59,7 +62,10 @@ class Target(msgspec.Struct, frozen=True):
         trust = {"caBundle": base64.b64encode(ca_bundle).decode()} if ca_bundle else {}
         if self.url:
             return {"url": self.url.rstrip("/") + route, **trust}
-        return {"service": {"namespace": self.namespace, "name": self.service, "path": route, "port": 443}, **trust}
+        return {
+            "service": {"namespace": self.namespace, "name": self.service, "path": route, "port": self.port},
+            **trust,
+        }
 
     def __str__(self) -> str:
         return self.url or f"Service {self.namespace}/{self.service}"
@@ -147,5 +153,5 @@ def webhooks(policy: Policy, options: Options, ca_bundle: bytes) -> dict[kinds.K
     return {kinds.MUTATING: mutating, kinds.VALIDATING: validating}
 
 
-def configuration(kind: kinds.Kind, hooks: list[Webhook], name: str = NAME, **metadata: object) -> dict[str, object]:
+def configuration(kind: kinds.Kind, hooks: list[Webhook], name: str, **metadata: object) -> dict[str, object]:
     return kind.manifest(metadata={"name": name, "labels": MANAGED_BY, **metadata}, webhooks=hooks)

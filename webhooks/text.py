@@ -30,3 +30,15 @@ def suggestion(word: str, valid: Iterable[str]) -> str:
     for nearest in difflib.get_close_matches(word.lower(), by_lower_case, n=1):
         return f"did you mean {by_lower_case[nearest]!r}?"
     return f"use one of: {', '.join(by_lower_case.values())}"
+
+
+class Paint:
+    """Adds a terminal's colours, or nothing at all."""
+
+    _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+
+    def __init__(self, *, enabled: bool) -> None:
+        self._enabled = enabled
+
+    def __call__(self, text: str, colour: str) -> str:
+        return f"\x1b[{self._CODES[colour]}m{text}\x1b[0m" if self._enabled and colour else text

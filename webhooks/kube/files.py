@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 
+import msgspec
 import yaml
 
 from webhooks.errors import FileError
@@ -70,3 +71,7 @@ _Dumper.add_representer(str, _represent_text)
 
 def to_yaml(documents: Iterable[object]) -> str:
     return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+
+
+def to_json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode() + "\n"

@@ -56,6 +56,16 @@ class Metadata(Name, frozen=True):
         return next((owner for owner in self.owner_references or () if owner.controller), None)
 
 
+class VersionedMetadata(Metadata, frozen=True):
+    resource_version: str = ""
+
+
+class Versioned(Struct, frozen=True):
+    """Any stored object."""
+
+    metadata: VersionedMetadata
+
+
 class PodMetadata(Metadata, frozen=True):
     managed_fields: list[ManagedFields] | None = None
 
@@ -159,9 +169,8 @@ class Pod(Struct, frozen=True):
         return "kubernetes.io/config.mirror" in (self.metadata.annotations or ())
 
 
-class NodeMetadata(Metadata, frozen=True):
+class NodeMetadata(VersionedMetadata, frozen=True):
     creation_timestamp: str | None = None
-    resource_version: str = ""
 
 
 class NodeSpec(Struct, frozen=True):

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from webhooks.kube import classes, defaulting, tolerations
+from webhooks.kube import classes, defaulting, limit_ranges, tolerations
 from webhooks.kube.fields import FieldPath
-from webhooks.kube.objects import LimitRange, PriorityClass, RuntimeClass, Struct
+from webhooks.kube.objects import LimitRange, PodSpec, PriorityClass, RuntimeClass, Struct
 from webhooks.kube.patch import Draft
 
 
@@ -33,6 +33,19 @@ def admit(draft: Draft, namespace: str, cluster: Cluster) -> list[Refusal]:
     refusals = _priority(draft, cluster)
     defaulting.default_tolerations(draft)
     return refusals + _runtime_class(draft, cluster)
+
+
+def validate(spec: PodSpec, namespace: str, cluster: Cluster) -> list[Refusal]:
+    """What the plugins refuse only once every mutation is done."""
+    refusals = [
+        Refusal("LimitRanger", ("spec", *holder, "resources"), detail)
+        for holder, detail in limit_ranges.refusals(spec, cluster.limit_ranges.get(namespace, ()))
+    ]
+    if not spec.runtime_class_name:
+        refusals += [
+            Refusal("RuntimeClass", *conflict) for conflict in classes.conflicts(spec, classes.NO_RUNTIME_CLASS)
+        ]
+    return refusals
 
 
 def _missing(plugin: str, field: str, what: str) -> Refusal:

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from webhooks.kube import kinds
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.objects import Metadata, Pod, Struct
+from webhooks.kube.selectors import LabelSelector
 
 
 class _JobSpec(Struct, frozen=True):
@@ -23,6 +24,18 @@ class WorkloadSpec(_JobSpec, frozen=True):
 class Workload(Struct, frozen=True):
     metadata: Metadata = Metadata()
     spec: WorkloadSpec = WorkloadSpec()
+
+
+class _DaemonSetSpec(Struct, frozen=True):
+    selector: LabelSelector
+    template: Pod
+
+
+class DaemonSet(Struct, frozen=True):
+    """As stored, and so with a selector."""
+
+    metadata: Metadata
+    spec: _DaemonSetSpec
 
 
 def template_path(kind: kinds.Kind) -> FieldPath:

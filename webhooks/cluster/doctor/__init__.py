@@ -1,0 +1,29 @@
+"""`doctor`: read-only checks of an installation. Whatever is wrong comes with its remedy."""
+
+from collections.abc import AsyncIterator, Callable
+
+from webhooks.cluster.client import ApiError
+from webhooks.cluster.doctor import installation, prerequisites
+from webhooks.cluster.doctor.diagnosis import Diagnosis, Examination, warning
+
+CHECKS: dict[str, Callable[[Examination], AsyncIterator[Diagnosis]]] = {
+    "registration": installation.registration,
+    "certificates": installation.certificates,
+    "classes": prerequisites.classes,
+    "managers": prerequisites.managers,
+    "daemon-sets": prerequisites.daemon_sets,
+    "end-to-end": installation.end_to_end,
+}
+
+
+async def examine(examination: Examination) -> list[tuple[str, Diagnosis]]:
+    found = []
+    for name, check in CHECKS.items():
+        try:
+            async for diagnosis in check(examination):
+                found.append((name, diagnosis))
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            found.append((name, warning(f"not checked: {error}", "Run doctor as a user with that permission")))
+    return found

@@ -1,0 +1,35 @@
+"""What a check is given, and what it reports."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from webhooks.cluster.client import Api
+from webhooks.policy import Policy
+
+
+@dataclass(frozen=True)
+class Examination:
+    api: Api
+    policy: Policy
+    install_namespace: str
+    # Where the dry-run pod goes.
+    pod_namespace: str
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    status: Literal["ok", "warn", "fail"]
+    message: str
+    remedy: str | None = None
+
+
+def fine(message: str) -> Diagnosis:
+    return Diagnosis("ok", message)
+
+
+def warning(message: str, remedy: str) -> Diagnosis:
+    return Diagnosis("warn", message, remedy)
+
+
+def failure(message: str, remedy: str) -> Diagnosis:
+    return Diagnosis("fail", message, remedy)

@@ -1,0 +1,83 @@
+"""Whether the cluster has what the policy counts on."""
+
+from collections.abc import AsyncIterator, Iterator
+
+from webhooks.cluster.doctor.diagnosis import Diagnosis, Examination, failure, fine, warning
+from webhooks.cluster.live_facts import who_am_i
+from webhooks.kube import kinds
+from webhooks.kube.objects import Versioned
+from webhooks.kube.tolerations import untolerated
+from webhooks.kube.workloads import DaemonSet
+from webhooks.text import listing
+
+
+async def classes(exam: Examination) -> AsyncIterator[Diagnosis]:
+    runtime = exam.policy.runtime_class
+    for kind, section in ((kinds.RUNTIME_CLASS, runtime), (kinds.PRIORITY_CLASS, exam.policy.priority)):
+        rules = section.rules if section else ()
+        defaults = {rule.default for rule in rules if rule.default}
+        named = defaults | {name for rule in rules for name in rule.allowed or () if name}
+        if runtime and section is runtime:
+            named |= runtime.extra_tolerations.keys()
+        if not named:
+            continue
+        missing = named - {each.metadata.name async for each in exam.api.each(kind, Versioned)}
+        for name in sorted(missing):
+            if name in defaults:
+                yield failure(
+                    f"{kind.name} {name} is a rule's default and does not exist", "Create it, or change the rule"
+                )
+            else:
+                yield warning(
+                    f"the policy names {kind.name} {name}, which does not exist", "Create it, or correct the name"
+                )
+        if not missing:
+            yield fine(f"every {kind.name} that the policy names exists")
+
+
+async def managers(exam: Examination) -> AsyncIterator[Diagnosis]:
+    if section := exam.policy.node_identity:
+        user = await who_am_i(exam.api)
+        if section.managers.include(user):
+            yield fine(f"you, {user.username}, are a manager of nodes")
+        else:
+            yield warning(
+                f"you, {user.username}, are not a manager, so you cannot release a quarantined node",
+                f"Add that user, or one of its groups ({listing(user.groups or [])}), to nodeIdentity.managers",
+            )
+
+
+async def daemon_sets(exam: Examination) -> AsyncIterator[Diagnosis]:
+    found = {
+        f"{each.metadata.namespace}/{each.metadata.name}": each
+        async for each in exam.api.each(kinds.DAEMON_SET, DaemonSet)
+    }
+    problems = [*_host_network(exam, found), *_startup_taints(exam, found)]
+    for diagnosis in problems or [fine("no DaemonSet can keep a new node from starting")]:
+        yield diagnosis
+
+
+def _host_network(exam: Examination, found: dict[str, DaemonSet]) -> Iterator[Diagnosis]:
+    for reference, daemon_set in found.items() if exam.policy.pod_sections else ():
+        namespace = daemon_set.metadata.namespace
+        if daemon_set.spec.template.spec.host_network and not exam.policy.exempts(namespace, exam.install_namespace):
+            yield warning(
+                f"DaemonSet {reference} uses the host's network, and its pods need kube-admit to be up",
+                f"If the pod network needs it, add {namespace} to exemptNamespaces, or a cold cluster cannot start",
+            )
+
+
+def _startup_taints(exam: Examination, found: dict[str, DaemonSet]) -> Iterator[Diagnosis]:
+    for rule in exam.policy.node_rules:
+        taints = [spec.taint for spec in (*rule.taints, *rule.startup_taints)]
+        for reference in dict.fromkeys(each for spec in rule.startup_taints for each in spec.until_ready):
+            if reference not in found:
+                yield failure(
+                    f"{rule.id} waits for DaemonSet {reference}, which does not exist",
+                    "Install it, or correct untilReady",
+                )
+            elif blocking := untolerated(taints, found[reference].spec.template.spec.tolerations or ()):
+                yield failure(
+                    f"{rule.id} waits for DaemonSet {reference}, which its own taints keep off the node",
+                    f"Add a toleration for {listing([str(taint) for taint in blocking])} to the DaemonSet's template",
+                )

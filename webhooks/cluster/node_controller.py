@@ -1,0 +1,141 @@
+"""Lifts startup taints and repairs nodes that joined during an outage.
+
+Each write is a compare-and-swap on a fresh read, so replicas need no leader and no other writer's taint is lost.
+"""
+
+import asyncio
+import hashlib
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from webhooks import logs, node_marks, registration
+from webhooks.cluster.client import Api, ApiError, ignoring
+from webhooks.cluster.daemon_sets import DaemonSetTracker
+from webhooks.cluster.registrar import Configuration
+from webhooks.cluster.retry import repeat
+from webhooks.cluster.watch import Watch, named
+from webhooks.kube import kinds
+from webhooks.kube.objects import Name, Node
+from webhooks.policy import Policy
+from webhooks.rules import node_upkeep
+from webhooks.rules.node_upkeep import Change, Notice
+
+# A first, empty list of a DaemonSet wakes nobody.
+_RECHECK_SECONDS = 2.0
+
+
+class NodeController:
+    def __init__(self, api: Api, policy: Callable[[], Policy], watch_seconds: int) -> None:
+        self._api, self._policy, self._watch_seconds = api, policy, watch_seconds
+        self._wake = asyncio.Event()
+        self._enforcing_since: str | None = None
+        # Creation times only: in a cluster older than the policy this is every node.
+        self._unrecorded: dict[str, str] = {}
+        self._starting: dict[str, Node] = {}
+        self._told: dict[str, set[Notice]] = {}
+        self._trackers: dict[str, DaemonSetTracker] = {}
+
+    def see(self, name: str, node: Node | None) -> None:
+        self._unrecorded.pop(name, None)
+        self._starting.pop(name, None)
+        annotations = (node and node.metadata.annotations) or {}
+        if node and node_marks.REGISTERED_BY not in annotations:
+            self._unrecorded[name] = node.metadata.creation_timestamp or ""
+        if node and node_marks.STARTUP_TAINTS in annotations:
+            self._starting[name] = node
+        else:
+            self._told.pop(name, None)
+        if name in self._starting or self._was_missed(self._unrecorded.get(name)):
+            self._wake.set()
+
+    def _was_missed(self, created: str | None) -> bool:
+        # Both are RFC 3339 in UTC, so they compare as text.
+        return bool(created and self._enforcing_since and created >= self._enforcing_since)
+
+    def _registration_changed(self, _: Name, configuration: Configuration | None) -> None:
+        self._enforcing_since = configuration.enforcing_since if configuration else None
+        self._wake.set()
+
+    async def run(self) -> None:
+        query = named(registration.NAME)
+        watch = Watch(
+            self._api,
+            kinds.MUTATING,
+            Configuration,
+            self._registration_changed,
+            query=query,
+            seconds=self._watch_seconds,
+        )
+        try:
+            await asyncio.gather(watch.run(), repeat("node upkeep", self._tend_all, self._wake))
+        finally:
+            self._track(set())
+
+    def _track(self, wanted: set[str]) -> None:
+        for reference in self._trackers.keys() - wanted:
+            self._trackers.pop(reference).close()
+        for reference in wanted - self._trackers.keys():
+            self._trackers[reference] = DaemonSetTracker(self._api, reference, self._wake.set, self._watch_seconds)
+
+    async def _tend_all(self) -> float:
+        policy = self._policy()
+        self._track({ref for rule in policy.node_rules for spec in rule.startup_taints for ref in spec.until_ready})
+        due = [name for name, created in self._unrecorded.items() if self._must_repair(policy, created)]
+        due += [name for name, node in self._starting.items() if self._change(policy, node)]
+        failure = None
+        for name in dict.fromkeys(due):
+            try:
+                await self._tend(policy, name)
+            except ApiError as error:
+                # One node that another webhook guards must not hold up the rest.
+                if error.status in (0, 401, 429):
+                    raise
+                failure = error
+        if failure:
+            raise failure
+        # Reviews share this thread, so a burst of node updates is handled in batches.
+        await asyncio.sleep(0.1)
+        return _RECHECK_SECONDS
+
+    def _must_repair(self, policy: Policy, created: str | None) -> bool:
+        return bool(policy.node_identity and policy.node_identity.enforces_anything and self._was_missed(created))
+
+    def _change(self, policy: Policy, node: Node) -> Change | None:
+        is_recorded = node_marks.REGISTERED_BY in (node.metadata.annotations or ())
+        if policy.node_identity and not is_recorded and self._must_repair(policy, node.metadata.creation_timestamp):
+            return node_upkeep.repair(node, policy.node_identity)
+        change = node_upkeep.lift(node, policy, self._trackers)
+        is_news = not self._told.get(node.metadata.name, set()).issuperset(change.notices)
+        return change if change.annotations or is_news else None
+
+    async def _tend(self, policy: Policy, name: str) -> None:
+        node = await self._api.get(kinds.NODE, Node, name)
+        if node is None or (change := self._change(policy, node)) is None:
+            return
+        if change.annotations:
+            metadata = {"resourceVersion": node.metadata.resource_version, "annotations": change.annotations}
+            await self._api.patch(kinds.NODE, name, {"metadata": metadata, "spec": {"taints": change.taints}})
+        for notice in change.notices:
+            await self._record(node, notice)
+            if name in self._starting:
+                self._told.setdefault(name, set()).add(notice)
+
+    async def _record(self, node: Node, notice: Notice) -> None:
+        """The name is derived from the content, so replicas that notice the same thing record it once."""
+        logs.write(logs.Level.INFO, notice.message, node=node.metadata.name, reason=notice.reason)
+        digest = hashlib.sha256(f"{node.metadata.uid} {notice.message}".encode()).hexdigest()[:24]
+        now = datetime.now(UTC).replace(microsecond=0)
+        with ignoring(409):
+            await self._api.create(
+                kinds.EVENT,
+                "default",
+                metadata={"name": f"kube-admit.{digest}"},
+                involvedObject=kinds.NODE.manifest(name=node.metadata.name, uid=node.metadata.uid),
+                type=notice.type,
+                reason=notice.reason,
+                message=notice.message,
+                source={"component": registration.NAME},
+                firstTimestamp=now,
+                lastTimestamp=now,
+                count=1,
+            )

@@ -1,0 +1,125 @@
+"""Writes and deletes our webhook configurations, and works the emergency switch."""
+
+from datetime import timedelta
+from typing import Any
+
+import msgspec
+
+from webhooks import registration
+from webhooks.cluster.client import Api, ApiError, ignoring
+from webhooks.errors import UserError
+from webhooks.kube import kinds
+from webhooks.kube.objects import Struct, Versioned, VersionedMetadata
+from webhooks.policy import Policy
+from webhooks.registration import ENFORCING_SINCE, MANAGED_BY, NAME, Options, Target
+
+PAUSED = "kube-admit-paused"
+# In the order to create them: a validation may rest on a default that only the mutation gives.
+CONFIGURATIONS = (kinds.MUTATING, kinds.VALIDATING)
+
+
+class _ServiceReference(Struct, frozen=True):
+    namespace: str
+    name: str
+    port: int = 443
+
+
+class ClientConfig(Struct, frozen=True):
+    url: str | None = None
+    service: _ServiceReference | None = None
+    ca_bundle: bytes = b""
+
+    def target(self, namespace: str) -> Target:
+        if self.service:
+            return Target(self.service.namespace, self.service.name, port=self.service.port)
+        return Target(namespace, url=(self.url or "").rpartition("/")[0])
+
+
+class Configuration(Struct, frozen=True):
+    metadata: VersionedMetadata
+    # Whole, so that writing one field back keeps those that others added.
+    webhooks: list[dict[str, Any]] = []
+
+    @property
+    def clients(self) -> list[ClientConfig]:
+        return [msgspec.convert(hook["clientConfig"], ClientConfig) for hook in self.webhooks]
+
+    @property
+    def enforcing_since(self) -> str | None:
+        return (self.metadata.annotations or {}).get(ENFORCING_SINCE)
+
+
+async def registered(api: Api) -> dict[kinds.Kind, Configuration]:
+    return {kind: found for kind in CONFIGURATIONS if (found := await api.get(kind, Configuration, NAME))}
+
+
+async def ownership(api: Api, options: Options) -> dict[str, object]:
+    """The metadata that has the garbage collector remove a configuration along with the chart."""
+    name = options.owner_cluster_role
+    if name is None:
+        return {}
+    role = await api.get(kinds.CLUSTER_ROLE, Versioned, name)
+    if role is None:
+        raise UserError(f"--owner-cluster-role: ClusterRole {name} does not exist")
+    return {"ownerReferences": [kinds.CLUSTER_ROLE.manifest(name=name, uid=role.metadata.uid)]}
+
+
+async def apply(api: Api, policy: Policy, options: Options, ca_bundle: bytes) -> None:
+    owner = await ownership(api, options)
+    for kind, hooks in registration.webhooks(policy, options, ca_bundle).items():
+        for attempts_left in reversed(range(5)):
+            try:
+                await _write(api, kind, hooks, policy, owner)
+                break
+            except ApiError as error:
+                if error.status != 409 or not attempts_left:
+                    raise
+
+
+async def _write(
+    api: Api, kind: kinds.Kind, hooks: list[registration.Webhook], policy: Policy, owner: dict[str, object]
+) -> None:
+    present = await api.get(kind, Configuration, NAME)
+    since = None
+    if kind is kinds.MUTATING and policy.node_identity and policy.node_identity.enforces_anything:
+        # Timestamps are whole seconds. Rounding up keeps a node from just before this moment untouched.
+        since = (present and present.enforcing_since) or f"{await api.now() + timedelta(seconds=1):%Y-%m-%dT%H:%M:%SZ}"
+    if present is None:
+        annotations = {ENFORCING_SINCE: since} if since else {}
+        await api.apply(kind, NAME, registration.configuration(kind, hooks, NAME, annotations=annotations, **owner))
+    else:
+        # A merge patch replaces the list whole. An apply would keep a webhook in which someone else set a field.
+        version = present.metadata.resource_version
+        metadata = {"resourceVersion": version, "annotations": {ENFORCING_SINCE: since}, **owner}
+        await api.patch(kind, NAME, registration.configuration(kind, hooks, NAME, **metadata))
+
+
+async def remove(api: Api) -> None:
+    for kind in reversed(CONFIGURATIONS):
+        await api.delete(kind, NAME)
+
+
+async def is_paused(api: Api, namespace: str) -> bool:
+    return await api.get(kinds.CONFIG_MAP, Versioned, PAUSED, namespace) is not None
+
+
+async def pause(api: Api, namespace: str) -> None:
+    note = "kube-admit registers no webhooks while this exists. `kube-admit register` removes it."
+    with ignoring(409):
+        await create_in(api, kinds.CONFIG_MAP, namespace, PAUSED, data={"note": note})
+
+
+async def resume(api: Api, namespace: str) -> None:
+    await api.delete(kinds.CONFIG_MAP, PAUSED, namespace)
+
+
+async def ensure_namespace(api: Api, namespace: str) -> None:
+    """A server outside the cluster has no chart to make it."""
+    if await api.get(kinds.NAMESPACE, Versioned, namespace) is None:
+        with ignoring(409):
+            await api.create(kinds.NAMESPACE, metadata={"name": namespace, "labels": MANAGED_BY})
+
+
+async def create_in(api: Api, kind: kinds.Kind, namespace: str, name: str, **fields: object) -> None:
+    await ensure_namespace(api, namespace)
+    await api.create(kind, namespace, metadata={"name": name, "labels": MANAGED_BY}, **fields)

@@ -1,0 +1,42 @@
+"""Background work that never gives up, and never hammers an API server that is in trouble."""
+
+import asyncio
+import contextlib
+import random
+from collections.abc import Awaitable, Callable
+
+from webhooks import logs
+from webhooks.cluster.client import ApiError
+
+
+class Backoff:
+    def __init__(self, most: float = 10.0) -> None:
+        self._most = most
+        self._seconds = 0.0
+
+    def reset(self) -> None:
+        self._seconds = 0.0
+
+    def next(self) -> float:
+        """Jittered, so that replicas do not return in step."""
+        self._seconds = min(self._most, self._seconds * 2 or 0.5)
+        return self._seconds * random.uniform(0.5, 1)
+
+
+async def repeat(what: str, work: Callable[[], Awaitable[float]], wake: asyncio.Event) -> None:
+    """Run `work` for ever: again when woken, or after the seconds that it returns."""
+    backoff = Backoff()
+    while True:
+        wake.clear()
+        try:
+            seconds = await work()
+        except Exception as error:
+            # Losing a compare-and-swap to another replica is routine.
+            lost_race = isinstance(error, ApiError) and error.status == 409
+            logs.write(logs.Level.DEBUG if lost_race else logs.Level.WARNING, f"{what} failed", error=logs.cause(error))
+            await asyncio.sleep(backoff.next())
+            continue
+        backoff.reset()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await wake.wait()

@@ -1,0 +1,139 @@
+"""List-and-watch, as three loops: for ever, list then resume, and one stream."""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncIterator, Callable
+from typing import Generic, Protocol, TypeVar
+
+import aiohttp
+import msgspec
+
+from webhooks import logs
+from webhooks.cluster.client import Api, ApiError, Query, Status
+from webhooks.cluster.retry import Backoff
+from webhooks.kube.kinds import Kind
+from webhooks.kube.objects import Name, Struct, Versioned
+
+# A silent connection looks like a quiet cluster, and bookmarks are no heartbeat. So every stream is asked to
+# end by itself, and one that overstays is taken for dead.
+DEFAULT_SECONDS = 30
+_GRACE_SHARE = 0.25
+
+
+class Named(Protocol):
+    @property
+    def metadata(self) -> Name: ...
+
+
+T = TypeVar("T", bound=Named)
+
+
+class _Event(Struct, frozen=True):
+    type: str
+    object: msgspec.Raw
+
+
+def named(name: str) -> Query:
+    """RBAC lets a rule that is limited to one name list and watch only with this."""
+    return {"fieldSelector": f"metadata.name={name}"}
+
+
+class Watch(Generic[T]):
+    """Calls `changed` with each object's name and its new state, which is None once it is deleted."""
+
+    def __init__(
+        self,
+        api: Api,
+        kind: Kind,
+        target: type[T],
+        changed: Callable[[Name, T | None], None],
+        *,
+        namespace: str = "",
+        query: Query | None = None,
+        seconds: int = DEFAULT_SECONDS,
+    ) -> None:
+        self.kind = kind
+        self.has_listed = False
+        self._api, self._target, self._changed = api, target, changed
+        self._namespace, self._query, self._seconds = namespace, query or {}, seconds
+        self._known: set[Name] = set()
+        self._version = ""
+        self._confirmed = time.monotonic()
+        self._backoff = Backoff()
+
+    def age(self) -> float:
+        """Seconds since the API server last vouched for what we hold."""
+        return time.monotonic() - self._confirmed
+
+    async def run(self) -> None:
+        while True:
+            try:
+                if not self._version:
+                    await self.list()
+                while True:
+                    await self._stream()
+            except Exception as error:
+                self._version = ""
+                expired = isinstance(error, ApiError) and error.status == 410
+                level = logs.Level.INFO if expired else logs.Level.WARNING
+                logs.write(level, "watch failed; will list again", kind=self.kind.name, error=logs.cause(error))
+                await asyncio.sleep(self._backoff.next())
+
+    async def list(self) -> None:
+        """What we hold keeps serving until the last page shows what is gone."""
+        listed = set()
+        async for page in self._api.pages(self.kind, self._target, self._namespace, self._query):
+            for item in page.items or ():
+                name = Name(item.metadata.name, item.metadata.namespace)
+                listed.add(name)
+                self._known.add(name)
+                self._changed(name, item)
+            version = page.metadata.resource_version
+        gone, self._known = self._known - listed, listed
+        self._version, self._confirmed, self.has_listed = version, time.monotonic(), True
+        for name in gone:
+            self._changed(name, None)
+
+    async def _stream(self) -> None:
+        seconds = random.randint(max(1, self._seconds * 2 // 3), self._seconds)
+        query = {
+            **self._query,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": str(seconds),
+        }
+        path, opened = self.kind.path("", self._namespace), time.monotonic()
+        async with self._api.request("GET", path, query, seconds=seconds * (1 + _GRACE_SHARE) + 1) as response:
+            async for line in _lines(response):
+                self._handle(msgspec.json.decode(line, type=_Event))
+                self._confirmed = time.monotonic()
+        self._confirmed = time.monotonic()
+        if self._confirmed - opened < seconds / 2:
+            await asyncio.sleep(self._backoff.next())
+        else:
+            self._backoff.reset()
+
+    def _handle(self, event: _Event) -> None:
+        if event.type == "ERROR":
+            status = msgspec.json.decode(event.object, type=Status)
+            raise ApiError(status.code, status.message)
+        metadata = msgspec.json.decode(event.object, type=Versioned).metadata
+        name = Name(metadata.name, metadata.namespace)
+        if event.type == "DELETED":
+            self._known.discard(name)
+            self._changed(name, None)
+        elif event.type != "BOOKMARK":
+            self._known.add(name)
+            self._changed(name, msgspec.json.decode(event.object, type=self._target))
+        self._version = metadata.resource_version
+
+
+async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    """aiohttp's own line reader has a length limit, and a Node may pass it."""
+    rest = b""
+    async for chunk in response.content.iter_any():
+        *whole, rest = (rest + chunk).split(b"\n")
+        for line in whole:
+            yield line

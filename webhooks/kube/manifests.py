@@ -1,0 +1,86 @@
+"""The Kubernetes objects in a parsed document, each with its place in the file."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+import msgspec
+
+from webhooks.errors import FileError
+from webhooks.kube.document import Document, DuplicateKey
+from webhooks.kube.fields import FieldError, FieldPath, convert
+
+T = TypeVar("T")
+
+# Go reads a null in a map as the zero value, and any other null as absent.
+_ZEROS = dict.fromkeys(("labels", "annotations", "nodeSelector"), "") | dict.fromkeys(
+    ("requests", "limits", "overhead", "podFixed", "allocatable", "capacity"), "0"
+)
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    file: str
+    document: Document
+    # Where it is in the document, if that is a list.
+    path: FieldPath
+    value: Any
+    duplicates: Sequence[DuplicateKey]
+
+    def _text(self, key: str) -> str:
+        value = self.value.get(key) if isinstance(self.value, dict) else None
+        return value if isinstance(value, str) else ""
+
+    @property
+    def type_meta(self) -> tuple[str, str]:
+        """apiVersion and kind. One is empty if this is not a manifest after all."""
+        return self._text("apiVersion"), self._text("kind")
+
+    def line(self, path: FieldPath = ()) -> int:
+        return self.document.line_of((*self.path, *path))
+
+    def error(self, error: FieldError) -> FileError:
+        return FileError(self.file, self.line(error.path), str(error))
+
+    def typed(self, target: type[T]) -> T:
+        """Raises `FieldError`."""
+        try:
+            return msgspec.convert(self.value, target)
+        except msgspec.ValidationError:
+            return convert(without_nulls(self.value), target)
+
+
+def manifests_in(file: str, document: Document) -> Iterator[Manifest]:
+    return _flattened(Manifest(file, document, (), document.value, document.duplicates))
+
+
+def _flattened(manifest: Manifest) -> Iterator[Manifest]:
+    api_version, kind = manifest.type_meta
+    if not kind.endswith("List") or not ("items" in manifest.value or kind == "List"):
+        yield manifest
+        return
+    items = manifest.value.get("items") or []
+    if not isinstance(items, list):
+        raise manifest.error(FieldError(("items",), "expected a list"))
+    duplicates: dict[FieldPath, list[DuplicateKey]] = {}
+    for each in manifest.duplicates:
+        duplicates.setdefault(each.path[:2], []).append(DuplicateKey(each.path[2:], each.line))
+    for index, item in enumerate(items):
+        # The API server leaves the type out of a typed list's items.
+        if kind != "List" and isinstance(item, dict) and "kind" not in item:
+            item = {"apiVersion": api_version, "kind": kind.removesuffix("List"), **item}
+        path = ("items", index)
+        yield from _flattened(
+            Manifest(manifest.file, manifest.document, (*manifest.path, *path), item, duplicates.get(path, ()))
+        )
+
+
+def without_nulls(value: Any, zero: str | None = None) -> Any:
+    """A copy that shares nothing with the original, as the API server would read it."""
+    if isinstance(value, list):
+        return [without_nulls(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: zero if item is None else without_nulls(item, _ZEROS.get(key))
+        for key, item in value.items()
+        if item is not None or zero is not None
+    }

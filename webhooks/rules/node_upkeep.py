@@ -1,0 +1,81 @@
+"""What a stored node is due: its startup taints lifted, or the taints that it missed during an outage.
+
+Reads the node's name, labels, taints and annotations.
+"""
+
+from collections.abc import Mapping
+from typing import Literal, Protocol
+
+from webhooks import node_marks
+from webhooks.kube.objects import Node, Struct, Taint
+from webhooks.node_marks import QUARANTINE, REGISTERED_BY, STARTUP_TAINTS
+from webhooks.policy import Policy
+from webhooks.policy.nodes import NodeIdentity
+from webhooks.text import listing
+
+
+class Notice(Struct, frozen=True):
+    """The makings of an Event."""
+
+    type: Literal["Normal", "Warning"]
+    reason: str
+    message: str
+
+
+class Change(Struct, frozen=True):
+    taints: list[Taint]
+    # None removes one. Empty when there is nothing to write.
+    annotations: dict[str, str | None]
+    notices: list[Notice]
+
+
+class DaemonSetState(Protocol):
+    @property
+    def is_missing(self) -> bool: ...
+    def is_done_on(self, node: Node) -> bool: ...
+
+
+def repair(node: Node, section: NodeIdentity) -> Change:
+    """Who registered it is lost, so only rules that do not ask can apply. NoExecute would evict what runs there."""
+    name, labels = node.metadata.name, node.metadata.labels
+    rules = [rule for rule in section.rules if not rule.match.needs_user and rule.match.matches_node(name, labels)]
+    wanted = [spec.taint for rule in rules if rule.enforced for spec in rule.taints if spec.effect != "NoExecute"]
+    if not rules and section.unmatched != "allow" and section.enforced:
+        wanted.append(QUARANTINE)
+    given = f"; it was given {listing([str(taint) for taint in wanted])}" if wanted else ""
+    notice = Notice("Warning", "NodeRepaired", f"This node registered while kube-admit was unreachable{given}")
+    # Nobody checked a list of startup taints that the node brought itself.
+    annotations = {REGISTERED_BY: "unknown", STARTUP_TAINTS: None}
+    return Change(node_marks.with_taints(node.spec.taints, wanted), annotations, [notice])
+
+
+def lift(node: Node, policy: Policy, daemon_sets: Mapping[str, DaemonSetState]) -> Change:
+    awaited = {
+        (rule.name, spec.taint.identity): spec.until_ready for rule in policy.node_rules for spec in rule.startup_taints
+    }
+    lasting = {QUARANTINE.identity} | {
+        spec.taint.identity
+        for rule in policy.node_rules
+        if rule.match.matches_node(node.metadata.name, node.metadata.labels)
+        for spec in rule.taints
+    }
+    taints = {taint.identity: taint for taint in node.spec.taints or ()}
+    recorded, pending, notices = node_marks.pending_taints(node), [], []
+    for entry in recorded:
+        identity = entry.key, entry.effect
+        until_ready = awaited.get((entry.rule, identity))
+        # An agent lifted it already, or the policy has since made it someone else's to lift.
+        if identity not in taints or until_ready == () or (until_ready is None and identity in lasting):
+            continue
+        if waiting := [reference for reference in until_ready or () if not daemon_sets[reference].is_done_on(node)]:
+            pending.append(entry)
+            notices += [
+                Notice("Warning", "DaemonSetMissing", f"{taints[identity]} stays: DaemonSet {reference} does not exist")
+                for reference in waiting
+                if daemon_sets[reference].is_missing
+            ]
+        else:
+            why = f"nothing is left to wait for of {listing(until_ready)}" if until_ready else "its rule was removed"
+            notices.append(Notice("Normal", "StartupTaintLifted", f"Lifted {taints.pop(identity)}: {why}"))
+    annotations = {STARTUP_TAINTS: node_marks.encode_pending(pending)} if pending != recorded else {}
+    return Change(list(taints.values()), annotations, notices)
