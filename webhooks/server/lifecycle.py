@@ -1,0 +1,187 @@
+"""Starting the server's parts in order, and stopping without dropping a review."""
+
+import asyncio
+import contextlib
+import functools
+import gc
+import signal
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from pathlib import Path
+
+from certs.issuing import CertificateError, parse_bundle
+from certs.tls import SwappableContext
+from webhooks import __version__, logs, registration
+from webhooks.cluster import registrar, secret
+from webhooks.cluster.client import Api, connect
+from webhooks.cluster.live_facts import LiveFacts
+from webhooks.cluster.node_controller import NodeController
+from webhooks.cluster.retry import repeat
+from webhooks.cluster.trust import TrustPublisher
+from webhooks.cluster.watch import Watch, named
+from webhooks.errors import FileError
+from webhooks.facts import Facts
+from webhooks.kube import files, kinds
+from webhooks.kube.objects import Versioned
+from webhooks.server import listeners
+from webhooks.server.certificates import FromFolder, FromSecret, Served
+from webhooks.server.metrics import Metrics
+from webhooks.server.policy_file import PolicyFile
+from webhooks.server.registering import Registering
+from webhooks.server.webhook import ReadLive, Webhook
+from webhooks.snapshot import read_snapshot
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The flags of `kube-admit serve`."""
+
+    policy: str
+    host: str
+    port: int
+    ops_port: int
+    kubeconfig: str | None
+    context: str | None
+    snapshot: str | None
+    cert_dir: Path | None
+    client_ca: str | None
+    register: bool
+    options: registration.Options
+    node_controller: bool
+    keep_alive: bool
+    drain_seconds: float
+    settle_seconds: float
+    watch_seconds: int
+
+
+def _client_authorities(file: str | None) -> bytes | None:
+    if file is None:
+        return None
+    bundle = files.read_bytes(file)
+    try:
+        parse_bundle(bundle)
+    except CertificateError as error:
+        raise FileError(file, None, str(error)) from None
+    return bundle
+
+
+class Server:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._namespace = settings.options.target.namespace
+        self._metrics = Metrics()
+        self._policy = PolicyFile(settings.policy, self._metrics)
+        self._facts = Facts(self._namespace)
+        self._tls = SwappableContext(_client_authorities(settings.client_ca))
+        self._operations = listeners.Operations(self._metrics)
+        self._webhook: Webhook | None = None
+        # Each runs for as long as the server does.
+        self._background: list[Callable[[], Coroutine[None, None, None]]] = [self._policy.follow]
+        self._stop = asyncio.Event()
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, self._drain)
+        loop.add_signal_handler(signal.SIGINT, self._stop.set)
+        serving, stopping = asyncio.create_task(self._serve()), asyncio.create_task(self._stop.wait())
+        await asyncio.wait([serving, stopping], return_when=asyncio.FIRST_COMPLETED)
+        stopping.cancel()
+        serving.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await serving
+
+    def _drain(self) -> None:
+        """Closing a pooled connection can fail a pod, so serve on and let the API server be the one to hang up."""
+        if self._webhook is None or self._operations.not_ready_because:
+            self._stop.set()
+            return
+        logs.write(logs.Level.INFO, "draining", seconds=self._settings.drain_seconds)
+        self._operations.not_ready_because = "draining"
+        self._webhook.keeps_connections = False
+        asyncio.get_running_loop().call_later(self._settings.drain_seconds, self._stop.set)
+
+    async def _serve(self) -> None:
+        settings = self._settings
+        async with contextlib.AsyncExitStack() as stack:
+            https = stack.enter_context(listeners.bind(settings.host, settings.port, "--port"))
+            http = stack.enter_context(listeners.bind(settings.host, settings.ops_port, "--ops-port"))
+            operations = listeners.Listener(http, self._operations.handle)
+            stack.push_async_callback(operations.close)
+            await operations.start()
+
+            is_offline = settings.snapshot and settings.cert_dir and not settings.register
+            api = (
+                None if is_offline else await stack.enter_async_context(connect(settings.kubeconfig, settings.context))
+            )
+            self._webhook = Webhook(self._policy, self._facts, self._metrics, await self._load_facts(api))
+            self._webhook.keeps_connections = settings.keep_alive
+            certificates = await self._load_certificates(api)
+            if api and settings.register:
+                registering = Registering(api, settings.options, self._policy, certificates.trust, self._metrics)
+                await self._wake_on(api, kinds.CONFIG_MAP, registrar.PAUSED, self._policy.changed, self._namespace)
+                self._background.append(functools.partial(registering.run, self._policy.changed))
+
+            reviews = listeners.Listener(https, self._webhook.handle)
+            stack.push_async_callback(reviews.close)
+            await reviews.start(self._tls.listening)
+            # What exists by now lives for good, and scanning it would show in the slowest reviews.
+            gc.freeze()
+            self._operations.not_ready_because = None
+            ports = {"port": https.getsockname()[1], "opsPort": http.getsockname()[1]}
+            logs.write(logs.Level.INFO, "ready", version=__version__, **ports)
+            await _run_together(self._background)
+
+    async def _load_facts(self, api: Api | None) -> ReadLive | None:
+        settings = self._settings
+        if settings.snapshot:
+            for fact in read_snapshot(settings.snapshot):
+                self._facts.put(fact)
+            return None
+        assert api is not None
+        nodes = NodeController(api, lambda: self._policy.policy, settings.watch_seconds)
+        live = LiveFacts(api, self._facts, nodes.see, settings.watch_seconds)
+        await live.load()
+        for watch in live.watches:
+            self._metrics.track_cache_age(watch.kind.name, watch.age)
+            self._background.append(watch.run)
+        if settings.node_controller:
+            self._background.append(nodes.run)
+        return live.read
+
+    async def _load_certificates(self, api: Api | None) -> FromFolder | FromSecret:
+        settings, served, wake = self._settings, Served(self._tls, self._metrics), asyncio.Event()
+        source: FromFolder | FromSecret
+        if settings.cert_dir:
+            publisher = TrustPublisher(api, self._namespace) if api and settings.register else None
+            source = FromFolder(served, settings.cert_dir, publisher, wake)
+            self._background.append(source.follow)
+        else:
+            assert api is not None
+            hosts = {settings.options.target.host, "localhost", "127.0.0.1"}
+            source = FromSecret(served, api, self._namespace, hosts, settings.settle_seconds)
+            await source.keep()
+            await self._wake_on(api, kinds.SECRET, secret.NAME, wake, self._namespace)
+        if api and (settings.register or not settings.cert_dir):
+            for kind in registrar.CONFIGURATIONS:
+                await self._wake_on(api, kind, registration.NAME, wake)
+            self._background.append(functools.partial(repeat, "certificate upkeep", source.keep, wake))
+        return source
+
+    async def _wake_on(self, api: Api, kind: kinds.Kind, name: str, wake: asyncio.Event, namespace: str = "") -> None:
+        seconds = self._settings.watch_seconds
+        watch = Watch(
+            api, kind, Versioned, lambda *_: wake.set(), namespace=namespace, query=named(name), seconds=seconds
+        )
+        await watch.list()
+        self._background.append(watch.run)
+
+
+async def _run_together(jobs: list[Callable[[], Coroutine[None, None, None]]]) -> None:
+    """Like a TaskGroup, but the first failure is raised as itself, so that a UserError stays one."""
+    tasks = [asyncio.create_task(job()) for job in jobs]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

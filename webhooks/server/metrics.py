@@ -1,0 +1,56 @@
+"""Prometheus metrics. Label values come from the policy and from fixed lists, never from a request."""
+
+import functools
+from collections.abc import Callable
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+
+from webhooks import __version__
+from webhooks.decision import Decision
+
+_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self._gauge("build_info", "The running release.", "version").labels(__version__).set(1)
+        decisions = self._counter("decisions", "What each rule did.", "rule", "outcome")
+        durations = Histogram(
+            "kube_admit_review_duration_seconds",
+            "From a review's headers to its answer.",
+            ["phase", "kind", "outcome"],
+            registry=self.registry,
+            buckets=_BUCKETS,
+        )
+        # Looking a child up costs more than updating it.
+        self._decision = functools.cache(decisions.labels)
+        self._duration = functools.cache(durations.labels)
+        self.failures = self._counter("failed_requests", "Requests that got no decision, by HTTP status.", "code")
+        self.policy_reload_failures = self._counter("policy_reload_failures", "Edits of the policy that were refused.")
+        self.policy_current = self._gauge("policy_current", "0 while the file differs from the policy in use.")
+        self.certificate_failures = self._counter("certificate_failures", "Failures to load or renew certificates.")
+        self.certificate_expiry = self._gauge(
+            "certificate_expiry_timestamp_seconds", "When the leaf and the CA expire.", "certificate"
+        )
+        self.registration = self._gauge("registration", "1 for the state of our registration.", "state")
+        self._cache_age = self._gauge("cache_age_seconds", "Since the API server last confirmed these facts.", "kind")
+
+    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        return Counter(f"kube_admit_{name}_total", meaning, labels, registry=self.registry)
+
+    def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(f"kube_admit_{name}", meaning, labels, registry=self.registry)
+
+    def track_cache_age(self, kind: str, age: Callable[[], float]) -> None:
+        self._cache_age.labels(kind).set_function(age)
+
+    def count(self, phase: str, kind: str, outcome: str, decision: Decision, seconds: float) -> None:
+        self._duration(phase, kind, outcome).observe(seconds)
+        for rule in decision.applied:
+            self._decision(rule, "patched").inc()
+        if decision.violations or decision.warnings:
+            for rule, result in {(each.rule, each.outcome) for each in (*decision.violations, *decision.warnings)}:
+                self._decision(rule, result).inc()

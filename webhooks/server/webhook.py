@@ -1,0 +1,152 @@
+"""`POST /mutate` and `/validate`: HTTP around the engine."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable
+
+from aiohttp import web
+
+from webhooks import engine, logs
+from webhooks.admission import Phase, Request
+from webhooks.decision import Decision, Reason
+from webhooks.facts import Fact, Facts
+from webhooks.kube.kinds import Kind
+from webhooks.kube.quantity import QuantityError
+from webhooks.server import wire
+from webhooks.server.metrics import Metrics
+from webhooks.server.policy_file import PolicyFile
+
+# The API server takes objects of 3 MiB. Go may write one byte as six, and an UPDATE holds two objects.
+MAX_BODY_BYTES = 40 * 2**20
+# Ordinary reviews are under 50 KiB. Only two larger than this are in memory at a time.
+_LARGE_BODY_BYTES = 256 * 2**10
+# The API server gives up after five.
+UPLOAD_SECONDS = 5.0
+# Long enough for a watch to deliver a node that was created just before the pod.
+_WATCH_LAG_SECONDS = 0.05
+
+_PHASES = {f"/{phase}": phase for phase in Phase}
+_JSON = {"Content-Type": "application/json"}
+
+ReadLive = Callable[[Iterable[tuple[Kind, str]]], Awaitable[list[Fact]]]
+
+
+class _Refused(Exception):
+    def __init__(self, status: int, why: str) -> None:
+        super().__init__(why)
+        self.status = status
+
+
+class Webhook:
+    def __init__(self, policy: PolicyFile, facts: Facts, metrics: Metrics, read_live: ReadLive | None) -> None:
+        self._policy, self._facts, self._metrics, self._read_live = policy, facts, metrics, read_live
+        self._large_bodies = asyncio.Semaphore(2)
+        self.keeps_connections = True
+
+    async def handle(self, request: web.BaseRequest) -> web.Response:
+        try:
+            response = web.Response(body=await self._receive(request), headers=_JSON)
+        except _Refused as refusal:
+            response = self._failure(refusal.status, str(refusal))
+        except (wire.BadReview, QuantityError) as error:
+            response = self._failure(400, str(error))
+        # Never a denial: with a 500 the registered failure policy decides.
+        except Exception as error:
+            response = self._failure(500, "kube-admit could not decide; its log says why", error=logs.cause(error))
+        if not self.keeps_connections:
+            response.force_close()
+        return response
+
+    def _failure(self, status: int, why: str, **fields: object) -> web.Response:
+        self._metrics.failures.labels(status).inc()
+        logs.write(logs.Level.ERROR if status == 500 else logs.Level.WARNING, "request failed", status=status, **fields)
+        response = web.Response(status=status, text=f"{why}\n", headers={"Allow": "POST"} if status == 405 else None)
+        if status in (408, 413):
+            response.force_close()
+        return response
+
+    async def _receive(self, request: web.BaseRequest) -> bytes:
+        started = time.perf_counter()
+        phase = _PHASES.get(request.path)
+        if phase is None:
+            raise _Refused(404, "the routes are /mutate and /validate")
+        if request.method != "POST":
+            raise _Refused(405, "send an AdmissionReview by POST")
+        if request.content.is_eof():
+            return await self._answer(request.content.read_nowait(), phase, started)
+        size = request.content_length
+        if size is not None and size <= _LARGE_BODY_BYTES:
+            return await self._answer(await _upload(request), phase, started)
+        _check_size(size or 0)
+        async with self._large_bodies:
+            return await self._answer(await _upload(request), phase, started)
+
+    async def _answer(self, body: bytes, phase: Phase, started: float) -> bytes:
+        envelope, request = wire.decode(body, phase)
+        if request is None:
+            decision = wire.not_judged(envelope)
+        else:
+            decision = engine.review(request, self._policy.policy, self._facts)
+            if self._read_live and (decision.missing or decision.violations):
+                decision = await self._reconsider(request, decision, self._read_live)
+        reply = wire.encode(envelope.uid, request, decision)
+        kind, outcome = request.kind.name if request else "other", _outcome(decision)
+        self._metrics.count(phase, kind, outcome, decision, time.perf_counter() - started)
+        logs.write(
+            logs.Level.DEBUG if outcome == "allowed" else logs.Level.INFO,
+            outcome,
+            uid=envelope.uid,
+            phase=phase,
+            operation=envelope.operation,
+            kind=kind,
+            namespace=envelope.namespace,
+            name=envelope.name or (request and request.object.metadata.generate_name),
+            user=request and request.user.username,
+            dryRun=bool(envelope.dry_run),
+            applied=decision.applied,
+            findings={each.rule: each.reason for each in (*decision.warnings, *decision.violations)},
+        )
+        return reply
+
+    async def _reconsider(self, request: Request, decision: Decision, read_live: ReadLive) -> Decision:
+        """A cache may be a moment behind, so ask the API server for whatever was looked for and not found."""
+        policy, facts = self._policy.policy, self._facts
+        if any(finding.reason is Reason.DOES_NOT_FIT for finding in decision.violations):
+            before = facts.node_changes
+            await asyncio.sleep(_WATCH_LAG_SECONDS)
+            if facts.node_changes != before:
+                decision = engine.review(request, policy, facts)
+        asked: set[tuple[Kind, str]] = set()
+        found: list[Fact] = []
+        # A namespace's labels may select a rule whose class is new too.
+        while unasked := set(decision.missing) - asked:
+            asked |= unasked
+            if news := await read_live(unasked):
+                found += news
+                decision = engine.review(request, policy, facts.overlaid(found))
+        return decision
+
+
+def _outcome(decision: Decision) -> str:
+    if decision.violations:
+        return "denied"
+    return "patched" if decision.patch else "warned" if decision.warnings else "allowed"
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise _Refused(413, f"a review may be at most {MAX_BODY_BYTES >> 20} MiB")
+
+
+async def _upload(request: web.BaseRequest) -> bytes:
+    chunks, size = [], 0
+    try:
+        async with asyncio.timeout(UPLOAD_SECONDS):
+            while chunk := await request.content.readany():
+                chunks.append(chunk)
+                _check_size(size := size + len(chunk))
+    except TimeoutError:
+        raise _Refused(408, f"the body did not arrive within {UPLOAD_SECONDS:g} s") from None
+    except (ConnectionError, web.RequestPayloadError):
+        raise _Refused(400, "the body was cut short") from None
+    return b"".join(chunks)

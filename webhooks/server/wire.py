@@ -1,0 +1,122 @@
+"""AdmissionReviews in and out. The one place that stamps the uid and encodes a patch."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+from msgspec import Raw
+
+from webhooks.admission import SUBJECT_TYPES, Phase, Request
+from webhooks.decision import Decision, Finding, Outcome, Reason
+from webhooks.kube.objects import Struct, UserInfo
+from webhooks.registration import PROBE
+from webhooks.text import printable
+
+# A pod with thousands of oversized containers should not get a reply as large as itself.
+_MOST_FINDINGS = 100
+_NULL = Raw(b"null")
+
+
+class BadReview(Exception):
+    """The caller's mistake, as opposed to an object that breaks the policy."""
+
+
+class _GroupVersionKind(Struct, frozen=True):
+    group: str = ""
+    version: str = ""
+    kind: str = ""
+
+
+class Envelope(Struct, frozen=True):
+    uid: str
+    kind: _GroupVersionKind
+    operation: Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
+    name: str | None = None
+    namespace: str | None = None
+    sub_resource: str | None = None
+    dry_run: bool | None = None
+    user_info: UserInfo | None = None
+    object: Raw = _NULL
+    old_object: Raw = _NULL
+
+
+class _Review(Struct, frozen=True):
+    api_version: Literal["admission.k8s.io/v1"]
+    kind: Literal["AdmissionReview"]
+    request: Envelope
+
+
+_decode_review = msgspec.json.Decoder(_Review).decode
+_SUBJECTS = {
+    _GroupVersionKind(kind.group, "v1", kind.name): (kind, msgspec.json.Decoder(target).decode)
+    for kind, target in SUBJECT_TYPES.items()
+}
+_encode = msgspec.json.Encoder().encode
+_NOBODY = UserInfo()
+
+
+def decode(body: bytes, phase: Phase) -> tuple[Envelope, Request | None]:
+    """There is no request for a kind or an operation that no rule is about."""
+    part = "the review"
+    try:
+        envelope = _decode_review(body).request
+        subject = _SUBJECTS.get(envelope.kind)
+        if subject is None or envelope.operation in ("DELETE", "CONNECT"):
+            return envelope, None
+        kind, decode_subject = subject
+        part = "request.object"
+        new = decode_subject(envelope.object)
+        part = "request.oldObject"
+        old = decode_subject(envelope.old_object) if envelope.operation == "UPDATE" else None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadReview(f"{part} is malformed: {str(error)[:200]}") from None
+    except RecursionError:
+        raise BadReview(f"{part} is nested too deeply") from None
+    namespace, subresource = envelope.namespace or "", envelope.sub_resource or ""
+    return envelope, Request(phase, kind, new, old, namespace, subresource, envelope.user_info or _NOBODY)
+
+
+def not_judged(envelope: Envelope) -> Decision:
+    what = f"{envelope.operation} of {envelope.kind.version} {envelope.kind.kind}"[:100]
+    return Decision(
+        warnings=[Finding("kube-admit", Reason.UNKNOWN_KIND, Outcome.WARN, f"{what} is not judged (UnknownKind)")]
+    )
+
+
+def _messages(findings: Sequence[Finding]) -> list[str]:
+    more = len(findings) - _MOST_FINDINGS
+    return [finding.message for finding in findings[:_MOST_FINDINGS]] + ([f"and {more} more"] if more > 0 else [])
+
+
+def _denial(decision: Decision) -> dict[str, object]:
+    lines = _messages(decision.violations)
+    causes = [
+        {"reason": finding.reason, "message": finding.message, "field": finding.field}
+        for finding in decision.violations[:_MOST_FINDINGS]
+    ]
+    if decision.fix:
+        lines.append(printable(f"These requests would pass the caps: {decision.fix.summary}"))
+        causes.append({"reason": "SuggestedPatch", "message": _encode(decision.fix.operations).decode()})
+    return {"code": 403, "reason": "Forbidden", "message": "\n".join(lines), "details": {"causes": causes}}
+
+
+def _rules(findings: Sequence[Finding]) -> str:
+    return ",".join(dict.fromkeys(finding.rule for finding in findings))
+
+
+def encode(uid: str, request: Request | None, decision: Decision) -> bytes:
+    response: dict[str, object] = {"uid": uid, "allowed": not decision.violations}
+    audit = {}
+    if decision.patch:
+        # msgspec writes bytes as base64, which is what the field takes.
+        response["patchType"], response["patch"] = "JSONPatch", _encode(decision.patch)
+        audit["applied"] = ",".join(decision.applied)
+    if decision.violations:
+        response["status"], audit["denied"] = _denial(decision), _rules(decision.violations)
+    if decision.warnings:
+        response["warnings"], audit["warned"] = _messages(decision.warnings), _rules(decision.warnings)
+    if request and PROBE in (request.object.metadata.annotations or ()):
+        response["warnings"] = [f"{PROBE}: answered", *_messages(decision.warnings)]
+    if audit:
+        response["auditAnnotations"] = audit
+    return _encode({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
