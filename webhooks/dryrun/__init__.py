@@ -1,0 +1,1 @@
+"""Judging objects with no webhook in the way: manifests in, reports out."""

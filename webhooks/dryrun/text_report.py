@@ -1,0 +1,81 @@
+"""A report for people."""
+
+import textwrap
+from collections.abc import Iterator
+
+import msgspec
+
+from webhooks.dryrun.results import Report, Result
+from webhooks.kube.fields import dotted
+from webhooks.kube.patch import Operation
+from webhooks.text import Paint, listing, plural, printable
+
+
+def render(report: Report, paint: Paint, width: int | None) -> str:
+    """Lines are wrapped only to a terminal's `width`, so that a log stays easy to search."""
+    is_audit = report.objects is None
+    lines = [
+        line for result in report.results if result.findings or not is_audit for line in _result(result, paint, width)
+    ]
+    if is_audit:
+        lines += _totals(report, paint)
+    summary = report.summary
+    counts = [
+        f"{plural(summary['checked'], 'object')} checked",
+        paint(f"{summary['denied']} denied", "red" if summary["denied"] else ""),
+        paint(f"{summary['warned']} warned", "yellow" if summary["warned"] else ""),
+        f"{summary['skipped']} skipped",
+        *([paint(plural(len(report.errors), "error"), "red")] if report.errors else []),
+    ]
+    return "\n".join([*lines, *([""] if lines else []), ", ".join(counts), ""])
+
+
+def _result(result: Result, paint: Paint, width: int | None) -> Iterator[str]:
+    verdict = result.verdict
+
+    def entry(label: str, colour: str, text: str) -> str:
+        text = printable(text)
+        if width:
+            text = f"\n{'':11}".join(
+                textwrap.wrap(text, max(40, width - 12), break_long_words=False, break_on_hyphens=False)
+            )
+        return f"  {paint(f'{label:8}', colour)} {text}"
+
+    word, colour = (
+        ("DENY", "red") if verdict.violations else ("WARN", "yellow") if verdict.warnings else ("ok  ", "green")
+    )
+    place = f"{result.file}:{result.line()}" if result.file else plural(result.pods, "pod") if result.pods else ""
+    yield f"{paint(word, colour)} {paint(printable(result.title), 'bold')}  {paint(printable(place), 'dim')}".rstrip()
+    for label, colour, findings in (("denied", "red", verdict.violations), ("warning", "yellow", verdict.warnings)):
+        for finding in findings:
+            line = result.line(finding)
+            yield entry(label, colour, f"{finding.message} (line {line})" if line else finding.message)
+    if verdict.fix:
+        yield entry("fix", "cyan", f"request {verdict.fix.summary}")
+    if verdict.patch and result.allowed:
+        yield entry("injects", "green", "; ".join(map(_in_words, verdict.patch)))
+
+
+def _in_words(operation: Operation) -> str:
+    steps = [step.replace("~1", "/").replace("~0", "~") for step in operation.path.split("/")[2:] if step != "-"]
+    field = dotted(tuple(int(step) if step.isdecimal() else step for step in steps))
+    return f"no {field}" if operation.op == "remove" else f"{field} {_value(operation.value)}"
+
+
+def _value(value: object) -> str:
+    if isinstance(value, list):
+        return listing([str(item) for item in value])
+    if isinstance(value, dict):
+        return listing([f"{key}={item}" for key, item in value.items()])
+    if type(value).__str__ is object.__str__ and isinstance(value, msgspec.Struct):
+        return msgspec.json.encode(value).decode()
+    return str(value)
+
+
+def _totals(report: Report, paint: Paint) -> Iterator[str]:
+    for title, table in zip(("Rule", "Namespace"), report.totals.values(), strict=True):
+        if table:
+            width = max(map(len, [title, *table]))
+            yield ""
+            yield paint(f"{title:{width}}  denied  warned", "bold")
+            yield from (f"{printable(key):{width}}  {row['denied']:6}  {row['warned']:6}" for key, row in table.items())
