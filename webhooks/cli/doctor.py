@@ -1,0 +1,45 @@
+"""`doctor`."""
+
+import sys
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from webhooks.cli import options
+from webhooks.cli.terminal import emit, paint_for
+from webhooks.kube.files import to_json
+from webhooks.text import printable
+
+_COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
+
+
+def doctor(
+    policy: options.OptionalPolicy = None,
+    namespace: Annotated[
+        str, Option("--namespace", "-n", metavar="NAME", callback=options.valid_namespace, help="For the dry-run pod.")
+    ] = "default",
+    output: Annotated[Literal["text", "json"], Option("--output", "-o", help="The format.")] = "text",
+    strict: options.Strict = False,
+    install_namespace: options.InstallNamespace = "",
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Check an installation, and say how to mend what is wrong. Read-only."""
+    from webhooks.cluster.client import Api
+    from webhooks.cluster.doctor import examine
+    from webhooks.cluster.doctor.diagnosis import Diagnosis, Examination
+    from webhooks.cluster.inventory import given_or_installed_policy
+
+    async def run(api: Api) -> list[tuple[str, Diagnosis]]:
+        loaded = await given_or_installed_policy(api, policy, install_namespace)
+        return await examine(Examination(api, loaded, install_namespace, namespace))
+
+    found, paint = options.with_cluster(kubeconfig, context, run), paint_for(sys.stdout)
+    if output == "json":
+        emit(to_json({"findings": [{"check": check, **vars(each)} for check, each in found]}))
+    for check, each in found if output == "text" else ():
+        emit(f"{paint(f'{each.status:4}', _COLOURS[each.status])}  {check:12}  {printable(each.message)}\n")
+        if each.remedy:
+            emit(f"{'':20}{paint(printable(each.remedy), 'cyan')}\n")
+    raise typer.Exit(int(any(each.status == "fail" or (strict and each.status == "warn") for _, each in found)))

@@ -1,0 +1,85 @@
+"""Flags that several commands share."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+
+from typer import BadParameter, Option
+
+from webhooks.facts import DEFAULT_INSTALL_NAMESPACE
+from webhooks.kube.fields import FieldError
+from webhooks.kube.names import check_namespace
+
+if TYPE_CHECKING:
+    from webhooks.cluster.client import Api
+
+T = TypeVar("T")
+
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+
+def valid_namespace(name: str) -> str:
+    try:
+        check_namespace(name, ())
+    except FieldError as error:
+        raise BadParameter(str(error)) from None
+    return name
+
+
+def _install_namespace(given: str) -> str:
+    if given:
+        return valid_namespace(given)
+    return _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else DEFAULT_INSTALL_NAMESPACE
+
+
+RequiredPolicy = Annotated[str, Option("--policy", "-p", metavar="FILE", help="The policy file.")]
+OptionalPolicy = Annotated[
+    str | None, Option("--policy", "-p", metavar="FILE", help="The policy file. [default: the installed ConfigMap]")
+]
+Kubeconfig = Annotated[
+    str | None, Option(metavar="FILE", help="[default: $KUBECONFIG, ~/.kube/config, or the pod's service account]")
+]
+Context = Annotated[str | None, Option(metavar="NAME", help="The kubeconfig context to use.")]
+_INSTALL_HELP = "Where the server and its Secret live."
+InstallNamespace = Annotated[
+    str,
+    Option(
+        metavar="NAME",
+        callback=_install_namespace,
+        show_default=False,
+        help=f"{_INSTALL_HELP} [default: the pod's own, else {DEFAULT_INSTALL_NAMESPACE}]",
+    ),
+]
+Snapshot = Annotated[str | None, Option("--cluster", metavar="FILE", help="Take the cluster's facts from a snapshot.")]
+Strict = Annotated[bool, Option("--strict", help="Exit 1 on warnings too.")]
+Settle = Annotated[
+    float, Option(metavar="SECONDS", min=0, max=86400, help="The pause between the stages of a CA change.")
+]
+
+Url = Annotated[str | None, Option(metavar="https://HOST:PORT", help="Where to call a server outside the cluster.")]
+Service = Annotated[str, Option(metavar="NAME", help="The Service to call, if there is no --url.")]
+ServicePort = Annotated[int, Option(metavar="PORT", min=1, max=65535, help="That Service's port.")]
+PodFailurePolicy = Annotated[
+    Literal["Fail", "Ignore"] | None,
+    Option(
+        case_sensitive=False, help="For pods while no replica answers. [default: Fail, unless the policy only warns]"
+    ),
+]
+NodeFailurePolicy = Annotated[
+    Literal["Fail", "Ignore"], Option(case_sensitive=False, help="For nodes while no replica answers.")
+]
+OwnerClusterRole = Annotated[
+    str | None, Option(metavar="NAME", help="A ClusterRole whose deletion removes both configurations.")
+]
+
+
+def with_cluster(kubeconfig: str | None, context: str | None, work: "Callable[[Api], Awaitable[T]]") -> T:
+    import asyncio
+
+    from webhooks.cluster.client import connect
+
+    async def connected() -> T:
+        async with connect(kubeconfig, context) as api:
+            return await work(api)
+
+    return asyncio.run(connected())

@@ -1,0 +1,108 @@
+"""`register` and `unregister`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from webhooks import registration
+from webhooks.cli import options
+from webhooks.cli.terminal import emit, say
+from webhooks.errors import UserError
+from webhooks.kube import kinds
+from webhooks.kube.files import to_yaml
+from webhooks.policy import Policy
+from webhooks.registration import NAME, Options, Target
+
+DryRun = Annotated[bool, Option("--dry-run", help="Print the configurations and change nothing.")]
+
+
+def register(
+    policy: options.OptionalPolicy = None,
+    url: options.Url = None,
+    service: options.Service = NAME,
+    service_port: options.ServicePort = 443,
+    cert_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="Trust ca.crt from here. [default: the Secret's]")
+    ] = None,
+    pod_failure_policy: options.PodFailurePolicy = None,
+    node_failure_policy: options.NodeFailurePolicy = "Ignore",
+    owner_cluster_role: options.OwnerClusterRole = None,
+    force: Annotated[bool, Option("--force", help="Register even if the API server cannot call the target.")] = False,
+    dry_run: DryRun = False,
+    install_namespace: options.InstallNamespace = "",
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Register the webhooks that the policy needs, and end a pause."""
+    from webhooks.cluster import inventory, probe, registrar
+    from webhooks.cluster.client import Api
+    from webhooks.cluster.secret import read_trust
+    from webhooks.policy.file import load_policy
+
+    target = Target(install_namespace, service, url, service_port)
+    chosen = Options(target, pod_failure_policy, node_failure_policy, owner_cluster_role)
+    given_trust = _trust_in(cert_dir) if cert_dir else b""
+
+    def show(loaded: Policy) -> None:
+        hooks = registration.webhooks(loaded, chosen, given_trust)
+        emit(to_yaml(registration.configuration(kind, each, NAME) for kind, each in hooks.items()))
+
+    async def write(api: Api) -> None:
+        loaded = await inventory.given_or_installed_policy(api, policy, install_namespace)
+        if dry_run:
+            return show(loaded)
+        trust = given_trust or await read_trust(api, install_namespace)
+        if not force and (why := await probe.why_unreachable(api, chosen, trust)):
+            raise UserError(f"{target} is not ready, so nothing was registered: {why}. Start it, or pass --force")
+        await registrar.resume(api, install_namespace)
+        await registrar.apply(api, loaded, chosen, trust)
+        return say(f"Registered {target}.")
+
+    if dry_run and policy:
+        show(load_policy(policy))
+    else:
+        options.with_cluster(kubeconfig, context, write)
+
+
+def _trust_in(cert_dir: Path) -> bytes:
+    from certs import folder
+    from certs.issuing import CertificateError
+
+    try:
+        return folder.read_trust(cert_dir)
+    except CertificateError as error:
+        raise UserError(f"--cert-dir {cert_dir}: {error}") from None
+
+
+def unregister(
+    dry_run: DryRun = False,
+    url: Annotated[str | None, Option(hidden=True)] = None,
+    service: Annotated[str | None, Option(hidden=True)] = None,
+    install_namespace: options.InstallNamespace = "",
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """The emergency switch: delete the webhooks, and keep every server from registering until `register`.
+
+    It takes register's --url and --service, and deletes the webhooks whatever they call.
+    """
+    from webhooks.cluster import registrar
+    from webhooks.cluster.client import Api
+
+    async def delete(api: Api) -> None:
+        if dry_run:
+            found = [await api.get(kind, dict[str, object], NAME) for kind in (kinds.MUTATING, kinds.VALIDATING)]
+            return emit(to_yaml(filter(None, found)))
+        # In an emergency nobody remembers --install-namespace, and a pause in the wrong one would not hold.
+        present = await registrar.registered(api)
+        called = {client.service.namespace for each in present.values() for client in each.clients if client.service}
+        try:
+            for namespace in called or {install_namespace}:
+                await registrar.pause(api, namespace)
+        finally:
+            await registrar.remove(api)
+            say("The webhooks are deleted: pods and nodes are no longer checked.")
+        return say("No server registers again until you run `kube-admit register`.")
+
+    options.with_cluster(kubeconfig, context, delete)
