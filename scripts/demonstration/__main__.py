@@ -1,0 +1,83 @@
+"""Start a throwaway control plane, register kube-admit, show it at work, and clean up."""
+
+import argparse
+import contextlib
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from demonstration import own_manifests, tour
+from devcluster.binaries import binary
+from devcluster.control_plane import ControlPlane
+from devcluster.replica import Replica
+from webhooks.cli.terminal import complain, say
+from webhooks.errors import UserError
+from webhooks.policy.file import load_policy
+
+_PIDS = "demo.pids"
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("scripts/demo", description=__doc__)
+    parser.add_argument("--apply", metavar="PATH", action="append", help="run your own manifests instead of the tour")
+    parser.add_argument("--policy", metavar="FILE", help="with --apply, your own policy")
+    parser.add_argument("--keep", action="store_true", help="leave it running, and print the kubeconfig to use")
+    parser.add_argument("--stop", metavar="DIR", type=Path, help="end a demo that was kept")
+    arguments = parser.parse_args()
+    if arguments.policy and not arguments.apply:
+        parser.error("--policy needs --apply")
+    return arguments
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    policy = arguments.policy or str(tour.EXAMPLES / "policy.yaml")
+    load_policy(policy)
+    manifests = own_manifests.read(arguments.apply) if arguments.apply else []
+    with contextlib.ExitStack() as stack:
+        home = Path(tempfile.mkdtemp(prefix="kube-admit-demo-"))
+        stack.callback(shutil.rmtree, home)
+        say("Starting etcd, kube-apiserver and kube-admit on 127.0.0.1")
+        plane = stack.enter_context(ControlPlane(home))
+        flags = [f"--policy={os.path.abspath(policy)}", f"--kubeconfig={plane.kubeconfig}", "--register", "--url={url}"]
+        replica = stack.enter_context(Replica(home, flags, plane.environment)).registered()
+        # The API server takes a moment to notice a new registration.
+        time.sleep(0.5)
+        plane.kubectl("apply", "-f", str(tour.EXAMPLES / "cluster.yaml")).check_returncode()
+        went_well = own_manifests.run(plane, replica, manifests) if arguments.apply else tour.run(plane)
+        if arguments.keep:
+            (home / _PIDS).write_text(" ".join(str(each.child.pid) for each in (*plane.processes, replica)))
+            stack.pop_all()
+            print(f"\nStill running. To use it:\n  export KUBECONFIG={plane.kubeconfig}")
+            print(f'  export PATH="{Path(sys.executable).parent}:{Path(binary("kubectl")).parent}:$PATH"')
+            print(f"To end it:\n  scripts/demo --stop {home}")
+    return 0 if went_well else 1
+
+
+def _stop(home: Path) -> int:
+    if not (home / _PIDS).exists():
+        raise UserError(f"{home} is not the folder of a demo that was kept")
+    for pid in (home / _PIDS).read_text().split():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            # The id may have passed to another program since.
+            if os.fsencode(home.resolve().name) in Path(f"/proc/{pid}/cmdline").read_bytes():
+                os.kill(int(pid), signal.SIGKILL)
+    shutil.rmtree(home)
+    return 0
+
+
+def main() -> int:
+    arguments = _arguments()
+    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(each, lambda number, _: sys.exit(128 + number))
+    try:
+        return _stop(arguments.stop) if arguments.stop else _run(arguments)
+    except UserError as error:
+        complain(str(error))
+        return 2
+
+
+sys.exit(main())

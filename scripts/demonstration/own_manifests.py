@@ -1,0 +1,88 @@
+"""`--apply`: a user's pods, workloads and nodes, sent through the API server as dry runs."""
+
+import json
+from collections import Counter
+
+from devcluster.client import Object, manifest
+from devcluster.control_plane import ControlPlane
+from devcluster.replica import Replica
+from webhooks.admission import SUBJECT_TYPES
+from webhooks.cli.terminal import complain
+from webhooks.dryrun import sources
+from webhooks.dryrun.results import Report
+from webhooks.errors import UserError
+from webhooks.kube import kinds, workloads
+from webhooks.kube.manifests import Manifest, without_nulls
+from webhooks.snapshot import FACT_KINDS
+from webhooks.text import printable
+
+_JUDGED = {(kind.api_version, kind.name): kind for kind in SUBJECT_TYPES}
+
+
+def read(paths: list[str]) -> list[Manifest]:
+    report = Report()
+    found = [
+        each
+        for file, is_named in sources.find_files(paths, report).items()
+        for each in sources.read_manifests(file, report, is_named=is_named)
+    ]
+    for error in report.errors:
+        complain(str(error))
+    if not any(each.type_meta in _JUDGED for each in found):
+        raise UserError("there is no Pod, workload or Node in these paths")
+    return found
+
+
+def pod_of(value: Object) -> Object:
+    """The pod that a workload's controller would send, had the demo one."""
+    template = value
+    for step in workloads.template_path(_JUDGED[value["apiVersion"], value["kind"]]):
+        template = template[str(step)]
+    spec = dict(template["spec"])
+    claims = [each["metadata"]["name"] for each in value["spec"].get("volumeClaimTemplates", ())]
+    if claims:
+        others = [each for each in spec.get("volumes", ()) if each["name"] not in claims]
+        spec["volumes"] = others + [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
+    kept = {key: item for key, item in template.get("metadata", {}).items() if key in ("labels", "annotations")}
+    return manifest("Pod", "pod-of-a-workload", value["metadata"].get("namespace", ""), kept, spec=spec)
+
+
+def _send(plane: ControlPlane, replica: Replica, value: Object) -> tuple[str, str]:
+    def patches() -> float:
+        return replica.metric("review_duration_seconds_count", outcome="patched")
+
+    before = patches()
+    done = plane.kubectl("create", "--dry-run=server", "--validate=warn", "-f", "-", stdin=json.dumps(value))
+    said = done.stderr.replace('error when creating "STDIN": ', "")
+    if done.returncode:
+        return "denied" if 'kube-admit.io" denied' in said else "refused", said
+    if _JUDGED[value["apiVersion"], value["kind"]] in kinds.WORKLOADS:
+        plane.kubectl("create", "--dry-run=server", "--validate=ignore", "-f", "-", stdin=json.dumps(pod_of(value)))
+    return "patched" if patches() > before else "admitted", said
+
+
+def run(plane: ControlPlane, replica: Replica, manifests: list[Manifest]) -> bool:
+    values = [(each, without_nulls(each.value)) for each in manifests]
+    for namespace in {value.get("metadata", {}).get("namespace") for _, value in values} - {None}:
+        plane.client.create(manifest("Namespace", namespace))
+    for each, value in values:
+        if each.type_meta in FACT_KINDS and each.type_meta not in _JUDGED:
+            plane.kubectl("apply", "-f", "-", stdin=json.dumps(value))
+    counts = Counter[str]()
+    for each, value in values:
+        if each.type_meta not in _JUDGED:
+            counts["skipped"] += 1
+            continue
+        outcome, said = _send(plane, replica, value)
+        counts[outcome] += 1
+        name = value.get("metadata", {}).get("name", "")
+        print(printable(f"{outcome:9} {value['kind']} {name}  {each.file}:{each.line()}"))
+        for line in said.splitlines():
+            print(printable(f"{'':9} {line}"))
+    errors = plane.client.webhook_errors()
+    print(
+        f"\n{counts['admitted'] + counts['patched']} admitted ({counts['patched']} of them patched, or their pods), "
+        f"{counts['denied']} denied, {counts['refused']} refused by the API server itself, "
+        f"{counts['skipped']} of other kinds, {errors} webhook errors"
+    )
+    return not errors

@@ -1,0 +1,64 @@
+"""Child processes that log to a file and are ended by their own id."""
+
+import random
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_given_ports: set[int] = set()
+
+
+def free_port() -> int:
+    """Below the range that outgoing connections draw from, so that none takes it before it is used."""
+    while True:
+        port = random.SystemRandom().randrange(20000, 32000)
+        with socket.socket() as probe:
+            if port not in _given_ports and probe.connect_ex(("127.0.0.1", port)):
+                _given_ports.add(port)
+                return port
+
+
+def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 60) -> T:
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds:g} s for {what}")
+        time.sleep(0.05)
+    return result
+
+
+class Process:
+    def __init__(self, command: Sequence[str], log: Path, env: Mapping[str, str] | None = None) -> None:
+        self.command, self.log, self._env = list(command), log, env
+        self.start()
+
+    def start(self) -> None:
+        with open(self.log, "ab") as log:
+            self.child = subprocess.Popen(
+                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self._env, start_new_session=True
+            )
+
+    def wait_until(self, condition: Callable[[], object], what: str) -> None:
+        def holds() -> object:
+            if self.child.poll() is not None:
+                raise RuntimeError(f"{self.command[0]} ended before {what}:\n{self.log.read_text()[-2000:]}")
+            try:
+                return condition()
+            except OSError:
+                return False
+
+        wait_for(holds, what, 120)
+
+    def stop(self, how: signal.Signals = signal.SIGKILL) -> int:
+        self.child.send_signal(how)
+        return self.child.wait(60)
+
+    def resident_mib(self, *, peak: bool = False) -> float:
+        status = dict(line.split(":", 1) for line in Path(f"/proc/{self.child.pid}/status").read_text().splitlines())
+        return int(status["VmHWM" if peak else "VmRSS"].split()[0]) / 1024
