@@ -13,9 +13,9 @@ _VERSION = os.environ.get("KUBE_ADMIT_KUBERNETES", "1.34.3")
 _CONTROL_PLANE = (f"kubernetes-server={_VERSION}", f"kubernetes-client={_VERSION}", "etcd")
 _PACKAGES = {
     **dict.fromkeys(("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"), _CONTROL_PLANE),
-    "helm": ("kubernetes-helm",),
-    "opa": ("opa",),
-    "conftest": ("conftest",),
+    "helm": ("kubernetes-helm=4",),
+    "opa": ("opa=1.17",),
+    "conftest": ("conftest=0.68",),
 }
 
 

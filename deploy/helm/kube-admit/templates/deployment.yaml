@@ -1,0 +1,117 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: kube-admit
+  {{- include "kube-admit.placement" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    # On the host's network a surge needs a spare node, which a small cluster may lack.
+    rollingUpdate: {maxSurge: 1, maxUnavailable: {{ if and .Values.hostNetwork (gt (int .Values.replicas) 1) }}1{{ else }}0{{ end }}}
+  selector:
+    matchLabels:
+      {{- include "kube-admit.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "kube-admit.labels" . | nindent 8 }}
+      {{- $annotations := deepCopy .Values.podAnnotations }}
+      {{- /* The policy reloads by itself, but this is read once. */}}
+      {{- with .Values.clientCA }}
+      {{- $_ := set $annotations "kube-admit.io/client-ca-checksum" (sha256sum .) }}
+      {{- end }}
+      {{- with $annotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: kube-admit
+      terminationGracePeriodSeconds: {{ add .Values.drainSeconds 20 }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ . }}
+      {{- end }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      nodeSelector:
+        {{- merge (deepCopy .Values.nodeSelector) (dict "kubernetes.io/os" "linux") | toYaml | nindent 8 }}
+      tolerations:
+        {{- include "kube-admit.tolerations" . | nindent 8 }}
+      # Preferred and not required, so that a cluster of one node can still run and upgrade it.
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "kube-admit.selector" . | nindent 20 }}
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: kube-admit
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --policy=/etc/kube-admit/policy/policy.yaml
+            - --install-namespace={{ .Release.Namespace }}
+            - --register
+            - --owner-cluster-role=kube-admit
+            - --service-port={{ .Values.ports.service }}
+            - --port={{ .Values.ports.webhook }}
+            - --ops-port={{ .Values.ports.ops }}
+            - --drain-seconds={{ .Values.drainSeconds }}
+            - --log-level={{ .Values.logLevel }}
+            - --node-failure-policy={{ .Values.nodeFailurePolicy }}
+            {{- with .Values.podFailurePolicy }}
+            - --pod-failure-policy={{ . }}
+            {{- end }}
+            {{- if not .Values.nodeController }}
+            - --no-node-controller
+            {{- end }}
+            {{- if .Values.certManager.enabled }}
+            - --cert-dir=/etc/kube-admit/tls
+            {{- end }}
+            {{- if .Values.clientCA }}
+            - --client-ca=/etc/kube-admit/policy/client-ca.crt
+            {{- end }}
+          ports:
+            - {name: webhook, containerPort: {{ .Values.ports.webhook }}}
+            - {name: ops, containerPort: {{ .Values.ports.ops }}}
+          startupProbe:
+            httpGet: {path: /healthz, port: ops}
+            periodSeconds: 2
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: {path: /readyz, port: ops}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: ops}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: policy, mountPath: /etc/kube-admit/policy, readOnly: true}
+            {{- if .Values.certManager.enabled }}
+            - {name: tls, mountPath: /etc/kube-admit/tls, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: policy
+          configMap: {name: kube-admit-policy}
+        {{- if .Values.certManager.enabled }}
+        - name: tls
+          secret: {secretName: kube-admit-cert-manager-tls}
+        {{- end }}

@@ -1,0 +1,55 @@
+# The policy, as text (--set-file policy=policy.yaml) or as a mapping. Left out, it is one that only warns.
+policy: null
+
+image:
+  # Build deploy/Dockerfile and push it to a registry of yours.
+  repository: kube-admit
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+resources:
+  requests: {cpu: 100m, memory: 192Mi}
+  # No cpu limit: throttling would delay every pod in the cluster.
+  limits: {memory: 512Mi}
+priorityClassName: system-cluster-critical
+nodeSelector: {}
+podAnnotations: {}
+# The policy's startup taints are always tolerated. These are added.
+tolerations: []
+# Lets a cluster whose every node is quarantined start the server. It also lets the server's credentials onto
+# such a node, so turn it off if some trusted node is always there.
+tolerateQuarantine: true
+# For a cluster whose API server cannot reach the pod network.
+hostNetwork: false
+
+ports:
+  service: 443
+  webhook: 8443
+  ops: 8080
+
+# What happens while no replica answers: Fail or Ignore. For pods, empty means Fail unless the policy only warns.
+podFailurePolicy: ""
+nodeFailurePolicy: Ignore
+
+# Lifts startup taints and repairs nodes. It needs to patch nodes and to read DaemonSets and pods.
+nodeController: true
+# How long a replica serves on after SIGTERM, while the Service stops sending to it.
+drainSeconds: 10
+logLevel: info
+# In PEM. With it, only clients that this CA vouches for are answered.
+clientCA: ""
+
+certManager:
+  # Off, the server manages its own Secret.
+  enabled: false
+  # An issuer of yours that fills ca.crt. Empty makes a self-signed CA.
+  issuerRef: {}
+
+monitoring:
+  # Both need the Prometheus operator's kinds.
+  serviceMonitor: false
+  alerts: false
+  labels: {}
