@@ -18,7 +18,7 @@ _TOLERATIONS = """-o 'jsonpath={.spec.tolerations[*].key}{"\\n"}'"""
 _STEPS = {
     "A kubelet from the GPU pool registers. Its node is tainted before it is ever stored.": [
         (
-            "create -f node.yaml --as system:node:gpu-1 --as-group system:nodes --as-group gpu-nodes --validate=false",
+            "create -f node.yaml --as system:node:gpu-1 --as-group system:nodes --as-group gpu-nodes",
             "created",
         ),
         (f"get node gpu-1 {_TAINTS}", "nvidia.com/gpu:NoSchedule"),

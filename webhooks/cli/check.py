@@ -40,7 +40,7 @@ def check(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
-    """Dry-run manifests, with the verdict that the cluster would give."""
+    """Dry-run manifests, with the cluster's own verdict."""
     from webhooks.dryrun.check import check as check_paths
     from webhooks.policy.file import load_policy
 

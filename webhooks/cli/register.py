@@ -83,9 +83,10 @@ def unregister(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
-    """The emergency switch: delete the webhooks, and keep every server from registering until `register`.
+    """The emergency switch: delete the webhooks, and pause.
 
-    It takes register's --url and --service, and deletes the webhooks whatever they call.
+    No server registers again until `register`. It takes register's --url and --service, and deletes the
+    webhooks whatever they call.
     """
     from webhooks.cluster import registrar
     from webhooks.cluster.client import Api

@@ -53,13 +53,13 @@ def _result(result: Result, paint: Paint, width: int | None) -> Iterator[str]:
     if verdict.fix:
         yield entry("fix", "cyan", f"request {verdict.fix.summary}")
     if verdict.patch and result.allowed:
-        yield entry("injects", "green", "; ".join(map(_in_words, verdict.patch)))
+        yield entry("injects", "green", "; ".join(_in_words(each) for each in verdict.patch if each.op == "add"))
 
 
 def _in_words(operation: Operation) -> str:
     steps = [step.replace("~1", "/").replace("~0", "~") for step in operation.path.split("/")[2:] if step != "-"]
     field = dotted(tuple(int(step) if step.isdecimal() else step for step in steps))
-    return f"no {field}" if operation.op == "remove" else f"{field} {_value(operation.value)}"
+    return f"{field} {_value(operation.value)}"
 
 
 def _value(value: object) -> str:
