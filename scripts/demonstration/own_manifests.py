@@ -44,6 +44,8 @@ def pod_of(value: Object) -> Object:
         others = [each for each in spec.get("volumes", ()) if each["name"] not in claims]
         spec["volumes"] = others + [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
     kept = {key: item for key, item in template.get("metadata", {}).items() if key in ("labels", "annotations")}
+    owner = {key: value[key] for key in ("apiVersion", "kind")} | {"name": "owner", "uid": "owner", "controller": True}
+    kept["ownerReferences"] = [owner]
     return manifest("Pod", "pod-of-a-workload", value["metadata"].get("namespace", ""), kept, spec=spec)
 
 

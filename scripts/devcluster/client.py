@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import select
 import ssl
 import threading
 from collections.abc import Mapping, Sequence
@@ -98,6 +99,9 @@ class Client:
         if not hasattr(self._local, "connection"):
             self._local.connection = http.client.HTTPSConnection("127.0.0.1", self._port, timeout=60, context=self._tls)
         connection = self._local.connection
+        # An idle connection has something to read only if the server has closed it.
+        if connection.sock and select.select([connection.sock], [], [], 0)[0]:
+            connection.close()
         try:
             connection.putrequest(method, path)
             for header in headers:

@@ -58,7 +58,7 @@ class Watch(Generic[T]):
         self._api, self._target, self._changed = api, target, changed
         self._namespace, self._query, self._seconds = namespace, query or {}, seconds
         self._known: set[Name] = set()
-        self._version = ""
+        self.version = ""
         self._confirmed = time.monotonic()
         self._backoff = Backoff()
 
@@ -69,12 +69,12 @@ class Watch(Generic[T]):
     async def run(self) -> None:
         while True:
             try:
-                if not self._version:
+                if not self.version:
                     await self.list()
                 while True:
                     await self._stream()
             except Exception as error:
-                self._version = ""
+                self.version = ""
                 expired = isinstance(error, ApiError) and error.status == 410
                 level = logs.Level.INFO if expired else logs.Level.WARNING
                 logs.write(level, "watch failed; will list again", kind=self.kind.name, error=logs.cause(error))
@@ -91,7 +91,7 @@ class Watch(Generic[T]):
                 self._changed(name, item)
             version = page.metadata.resource_version
         gone, self._known = self._known - listed, listed
-        self._version, self._confirmed, self.has_listed = version, time.monotonic(), True
+        self.version, self._confirmed, self.has_listed = version, time.monotonic(), True
         for name in gone:
             self._changed(name, None)
 
@@ -101,7 +101,7 @@ class Watch(Generic[T]):
             **self._query,
             "watch": "true",
             "allowWatchBookmarks": "true",
-            "resourceVersion": self._version,
+            "resourceVersion": self.version,
             "timeoutSeconds": str(seconds),
         }
         path, opened = self.kind.path("", self._namespace), time.monotonic()
@@ -127,7 +127,7 @@ class Watch(Generic[T]):
         elif event.type != "BOOKMARK":
             self._known.add(name)
             self._changed(name, msgspec.json.decode(event.object, type=self._target))
-        self._version = metadata.resource_version
+        self.version = metadata.resource_version
 
 
 async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:

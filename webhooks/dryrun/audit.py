@@ -96,10 +96,10 @@ class Audit:
 def _as_written(pod: Pod) -> Pod:
     """Undo what admission and the scheduler filled in, since a new pod would get today's values."""
     spec, written = pod.spec, pod.metadata.written
-    chose_class = not written or any(each.priority_class_name for each in written)
+    chose_priority = not written or any(each.priority_class_name for each in written)
     spec = replace(
         spec,
-        priority_class_name=spec.priority_class_name if chose_class else None,
+        priority_class_name=spec.priority_class_name if chose_priority else None,
         priority=None,
         preemption_policy=None,
         overhead=None,

@@ -50,7 +50,7 @@ def conflicts(spec: PodSpec, runtime_class: RuntimeClass) -> Iterator[tuple[Fiel
     fixed = runtime_class.overhead.pod_fixed or {}
     if spec.overhead and amounts(spec.overhead) != amounts(fixed):
         own, needed = (
-            ", ".join(f"{resource} {canonical(value)}" for resource, value in overhead.items()) or "none"
+            ", ".join(f"{resource} {canonical(value)}" for resource, value in sorted(overhead.items())) or "none"
             for overhead in (spec.overhead, fixed)
         )
         source = f"RuntimeClass {name} has {needed}" if name else "the pod has no RuntimeClass"

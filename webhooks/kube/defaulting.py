@@ -24,13 +24,15 @@ DEFAULT_TOLERATIONS = (
     Toleration("node.kubernetes.io/not-ready", "Exists", effect="NoExecute", toleration_seconds=300),
     Toleration("node.kubernetes.io/unreachable", "Exists", effect="NoExecute", toleration_seconds=300),
 )
-_WROTE_PRIORITY_CLASS = [ManagedFields(WrittenFields(WrittenSpec(priority_class_name=Present())))]
 
 
 def as_submitted(pod: Pod) -> Pod:
     """Record what the author wrote, as the API server's field manager does before admission."""
-    written = _WROTE_PRIORITY_CLASS if pod.spec.priority_class_name else None
-    return replace(pod, metadata=replace(pod.metadata, managed_fields=written))
+    written = WrittenSpec(
+        priority_class_name=Present() if pod.spec.priority_class_name else None,
+        runtime_class_name=Present() if pod.spec.runtime_class_name else None,
+    )
+    return replace(pod, metadata=replace(pod.metadata, managed_fields=[ManagedFields(WrittenFields(written))]))
 
 
 def _merged(*lists: ResourceList | None) -> ResourceList | None:

@@ -28,6 +28,7 @@ class Present(Struct, frozen=True):
 
 class WrittenSpec(Struct, frozen=True):
     priority_class_name: Present | None = field(default=None, name="f:priorityClassName")
+    runtime_class_name: Present | None = field(default=None, name="f:runtimeClassName")
     node_name: Present | None = field(default=None, name="f:nodeName")
 
 

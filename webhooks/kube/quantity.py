@@ -122,10 +122,10 @@ def spell(resource: str, value: int) -> str:
 def describe(resource: str, value: int) -> str:
     """For messages: exact where that is short, else rounded and marked, such as ~15.51Gi."""
     exact = spell(resource, value)
-    if len(exact) > 24:
+    if len(exact) > 7 and abs(value) >= 10**24:
         return f"~{decimal.Decimal(value).scaleb(-3):.2e}"
     if len(exact) > 7 and is_bytes(resource):
         for suffix, size in reversed(_BINARY.items()):
-            if value >= size * ONE:
+            if abs(value) >= size * ONE:
                 return f"~{value / (size * ONE):.2f}{suffix}"
     return exact

@@ -28,7 +28,8 @@ _TYPED_TAGS = {_TAG + name for name in ("int", "float", "bool", "null")}
 
 def read_yaml(text: str) -> Iterator[Document]:
     try:
-        yield from _Reader(text).documents()
+        # kubectl ends the last line itself, which shows in a block scalar there.
+        yield from _Reader(text if text.endswith("\n") else text + "\n").documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ParseError(line, f"not valid YAML: {error.problem}") from None

@@ -16,6 +16,7 @@ from webhooks.text import listing
 class ClassField(msgspec.Struct, frozen=True):
     kind: Kind
     name: str
+    attribute: str
 
     @property
     def path(self) -> FieldPath:
@@ -43,6 +44,15 @@ def choose(admission: PodAdmission, section: RuntimeClasses | Priority) -> Choic
             if rule.enforced:
                 return Choice(rule, rule.default, rules)
     return Choice(section, None, rules)
+
+
+def rules_to_check(admission: PodAdmission, field: ClassField, choice: Choice, name: str) -> Sequence[ClassRule]:
+    """Had a rule in warn mode been enforced, the pod would have its default and not the enforcing rule's."""
+    if len(choice.rules) < 2 or name != choice.default:
+        return choice.rules
+    if any(getattr(written, field.attribute) for written in admission.draft.metadata.written):
+        return choice.rules
+    return [rule for rule in choice.rules if rule.enforced or not rule.default]
 
 
 def warn_of_defaults(admission: PodAdmission, field: ClassField, choice: Choice) -> None:

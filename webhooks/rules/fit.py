@@ -41,7 +41,7 @@ def validate(admission: PodAdmission) -> None:
     section, spec = admission.policy.fit, admission.draft.spec
     if section is None or (admission.is_pod_update and admission.request.subresource != "resize"):
         return
-    request = {name: whole_units(name, amount) for name, amount in admission.requested.items() if amount > 0}
+    request = {name: whole_units(name, amount) for name, amount in sorted(admission.requested.items()) if amount > 0}
     groups = []
     for index in (admission.facts.node_index, section.pools):
         if index.everything:
@@ -175,7 +175,7 @@ def _lacking_tolerations(admission: PodAdmission, shape: Shape) -> str:
 
 def _constraints(admission: PodAdmission) -> str:
     spec = admission.draft.spec
-    selector = listing([f"{key}={value}" for key, value in (spec.node_selector or {}).items()])
+    selector = listing([f"{key}={value}" for key, value in sorted((spec.node_selector or {}).items())])
     given = {
         f"nodeName {spec.node_name}": spec.node_name,
         f"nodeSelector {selector}": selector,

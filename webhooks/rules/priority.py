@@ -10,7 +10,7 @@ from webhooks.kube.patch import Draft
 from webhooks.policy.scopes import Scope
 from webhooks.rules import class_choice
 
-_FIELD = class_choice.ClassField(kinds.PRIORITY_CLASS, "priorityClassName")
+_FIELD = class_choice.ClassField(kinds.PRIORITY_CLASS, "priorityClassName", "priority_class_name")
 
 
 def _chosen_name(admission: PodAdmission) -> str:
@@ -62,7 +62,7 @@ def validate(admission: PodAdmission) -> None:
     if name:
         # On a template or offline, a default that we could not find is already in place.
         _exists(admission, choice.scope, name, chosen=bool(chosen) and name != choice.default)
-    for rule in choice.rules:
+    for rule in class_choice.rules_to_check(admission, _FIELD, choice, name):
         if chosen:
             class_choice.check_allowed(admission, rule, _FIELD, name)
         elif rule.default:

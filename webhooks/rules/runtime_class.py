@@ -12,7 +12,7 @@ from webhooks.policy.pods import RuntimeClasses
 from webhooks.policy.scopes import Scope
 from webhooks.rules import class_choice
 
-_FIELD = class_choice.ClassField(kinds.RUNTIME_CLASS, "runtimeClassName")
+_FIELD = class_choice.ClassField(kinds.RUNTIME_CLASS, "runtimeClassName", "runtime_class_name")
 
 
 def mutate(admission: PodAdmission) -> None:
@@ -47,7 +47,7 @@ def validate(admission: PodAdmission) -> None:
     choice = class_choice.choose(admission, section)
     name = admission.draft.spec.runtime_class_name or ""
     runtime_class = _usable_class(admission, choice.scope, name) if name or not choice.default else None
-    for rule in choice.rules:
+    for rule in class_choice.rules_to_check(admission, _FIELD, choice, name):
         if name or not rule.default:
             class_choice.check_allowed(admission, rule, _FIELD, name)
         # An unusable default is the cause to report. A usable one is absent only if mutation was skipped.
@@ -78,7 +78,7 @@ def _lacking_tolerations(spec: PodSpec, section: RuntimeClasses, runtime_class: 
 def _lacking_scheduling(spec: PodSpec, section: RuntimeClasses, runtime_class: RuntimeClass) -> list[str]:
     selector = classes.node_selector(runtime_class)
     return [
-        *(f"nodeSelector {key}={selector[key]}" for key in selector if key not in (spec.node_selector or ())),
+        *(f"nodeSelector {key}={selector[key]}" for key in sorted(selector) if key not in (spec.node_selector or ())),
         *(f"toleration {each}" for each in _lacking_tolerations(spec, section, runtime_class)),
     ]
 
