@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
+)
+# For a longer search: scripts/test --hypothesis-profile=fuzz -k any_
+settings.register_profile("fuzz", settings.get_profile("seeded"), derandomize=False, max_examples=20_000)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--manifests", metavar="DIR", help="a folder of real manifests to test with, beside the examples")
+    parser.addoption("--fit-pairs", type=int, default=200, help="how many pods the real scheduler judges")
+
+
+@pytest.fixture(scope="session")
+def manifests_folder(request):
+    given = request.config.getoption("--manifests")
+    folder = Path(given) if given else request.config.rootpath / "deploy/examples/manifests"
+    assert folder.is_dir(), f"{folder} is not a folder"
+    return folder.resolve()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _never_the_users_cluster(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KUBECONFIG", str(tmp_path_factory.mktemp("nowhere") / "kubeconfig"))
+        patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+        yield

@@ -1,0 +1,99 @@
+import os
+import re
+import subprocess
+
+import pytest
+import yaml
+
+import webhooks
+from devcluster.binaries import binary
+from tests.support.command import kube_admit
+from tests.support.objects import EXAMPLES, ROOT
+from webhooks.policy.file import load_policy, parse_policy
+
+CHART = ROOT / "deploy/helm/kube-admit"
+EVERYTHING = [
+    "--set=certManager.enabled=true,monitoring.serviceMonitor=true,monitoring.alerts=true,monitoring.labels.release=main",
+    "--set=clientCA=PEM,nodeController=false,podFailurePolicy=Ignore,hostNetwork=true",
+]
+
+
+def template(*flags):
+    command = [binary("helm"), "template", "kube-admit", CHART, "--namespace=guard", "--kube-version=1.34.0", *flags]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60)
+
+
+def rendered(*flags):
+    done = template(*flags)
+    assert done.returncode == 0, done.stderr
+    return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(done.stdout) if each}
+
+
+def test_the_plain_manifest_has_not_drifted_from_the_chart():
+    env = os.environ | {"HELM": binary("helm")}
+    fresh = subprocess.run(
+        [ROOT / "scripts/render-install"], env=env, capture_output=True, text=True, check=True
+    ).stdout
+    assert list(yaml.safe_load_all(fresh)) == list(yaml.safe_load_all((ROOT / "deploy/install.yaml").read_text()))
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == webhooks.__version__
+
+
+@pytest.mark.parametrize("flags", [[], EVERYTHING], ids=["defaults", "everything"])
+def test_rendering_is_deterministic_holds_no_keys_and_uses_real_flags(flags):
+    assert template(*flags).stdout == template(*flags).stdout
+    objects = rendered(*flags)
+    assert not any(kind == "Secret" or "Webhook" in kind for kind, _ in objects)
+    assert "BEGIN" not in str(objects)
+    _, *arguments = objects["Deployment", "kube-admit"]["spec"]["template"]["spec"]["containers"][0]["args"]
+    assert {each.partition("=")[0] for each in arguments} <= set(
+        re.findall(r"--[a-z-]+", kube_admit("serve", "--help").stdout)
+    )
+
+
+def test_with_cert_manager_the_server_mounts_its_secret_and_may_read_none():
+    objects = rendered(*EVERYTHING)
+    volumes = objects["Deployment", "kube-admit"]["spec"]["template"]["spec"]["volumes"]
+    certificate = objects["Certificate", "kube-admit"]["spec"]
+    assert (volumes[1]["secret"]["secretName"], certificate["dnsNames"]) == (
+        certificate["secretName"],
+        ["kube-admit.guard.svc"],
+    )
+    assert "secrets" not in str(objects["Role", "kube-admit"])
+
+
+def test_alerts_name_only_metrics_that_exist():
+    source = (ROOT / "webhooks/server/metrics.py").read_text()
+    rules = rendered(*EVERYTHING)["PrometheusRule", "kube-admit"]["spec"]["groups"][0]["rules"]
+    names = {re.search(r"kube_admit_(\w+?)(_total)?\b", rule["expr"])[1] for rule in rules}
+    assert names <= set(re.findall(r'_(?:gauge|counter)\(\s*"(\w+)"', source))
+
+
+@pytest.mark.parametrize("how", ["text", "mapping", "windows"])
+def test_a_policy_reaches_the_config_map_unchanged_in_meaning(tmp_path, how):
+    source = ROOT / "tests/stored/policy-v1.yaml"
+    given = tmp_path / "given.yaml"
+    if how == "mapping":
+        given.write_text(yaml.safe_dump({"policy": yaml.safe_load(source.read_text())}))
+    else:
+        given.write_text(
+            source.read_text(), **({"encoding": "utf-8-sig", "newline": "\r\n"} if how == "windows" else {})
+        )
+    objects = rendered(f"--values={given}" if how == "mapping" else f"--set-file=policy={given}")
+    assert parse_policy("", objects["ConfigMap", "kube-admit-policy"]["data"]["policy.yaml"].encode()) == load_policy(
+        str(source)
+    )
+    tolerations = objects["Deployment", "kube-admit"]["spec"]["template"]["spec"]["tolerations"]
+    assert [each["key"] for each in tolerations] == ["kube-admit.io/unverified", "example.com/driver"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "words"),
+    [
+        ("--set=replica=3", "replica"),
+        ("--set=nodeFailurePolicy=open", "nodeFailurePolicy"),
+        (f"--set=policy={EXAMPLES}", "--set-file"),
+    ],
+)
+def test_a_wrong_value_is_refused(flag, words):
+    done = template(flag)
+    assert (done.returncode, words in done.stderr) == (1, True)

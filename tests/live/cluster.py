@@ -1,0 +1,152 @@
+"""One test's use of a control plane, which it leaves as it found it."""
+
+import contextlib
+import itertools
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from devcluster.client import User
+from devcluster.processes import wait_for
+from devcluster.replica import Replica
+from tests.support import objects
+from tests.support.command import kube_admit
+
+PROBE = {"annotations": {"kube-admit.io/probe": "test"}}
+CONFIGURATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+_numbers = itertools.count()
+
+
+def kubelet(name, *groups, **extra):
+    return User(f"system:node:{name}", ["system:nodes", *groups], extra)
+
+
+class Cluster(contextlib.ExitStack):
+    def __init__(self, plane, home):
+        super().__init__()
+        self.plane, self.client, self.home = plane, plane.client, home
+        self.policy_file = home / "policy.yaml"
+        self.callback(self._clean)
+
+    def _clean(self):
+        for kind in (*CONFIGURATIONS, "Node", "RuntimeClass"):
+            self.client.delete(kind)
+        for each in self.client.items("PriorityClass"):
+            if not each["metadata"]["name"].startswith("system-"):
+                self.client.delete("PriorityClass", each["metadata"]["name"])
+        for kind in ("Secret", "ConfigMap"):
+            self.client.delete(kind, namespace="kube-admit")
+        for name in {each["metadata"]["namespace"] for each in self.client.items("Pod")}:
+            self.client.delete("Pod", namespace=name)
+
+    def namespace(self, prefix="team", **labels):
+        name = f"{prefix}-{next(_numbers)}"
+        self.client.add(objects.namespace(name, **labels))
+        return name
+
+    def write_policy(self, body):
+        self.policy_file.write_text(objects.policy_text(body))
+        return self.policy_file
+
+    def start(self, *flags, **options):
+        return self.enter_context(
+            Replica(self.home, [f"--policy={self.policy_file}", *flags], self.plane.environment, **options)
+        )
+
+    def serve(self, policy, *flags):
+        self.write_policy(policy)
+        replica = self.start("--register", "--url={url}", *flags).registered()
+        self.wait_until_called()
+        return replica
+
+    def _answers(self, value):
+        value["metadata"] |= PROBE
+        return any("answered" in each for each in self.client.create(value, dry_run=True).warnings)
+
+    def is_called_to_validate(self):
+        return self._answers(objects.workload("Job", objects.pod(namespace="default")))
+
+    def wait_until_called(self):
+        """The validating configuration is written last, so it is the one to wait for if it covers workloads."""
+        has_workloads = "workloads.kube-admit.io" in str(self.configurations())
+        wait_for(
+            self.is_called_to_validate if has_workloads else lambda: self._answers(objects.node("probe")), "a call"
+        )
+
+    def configurations(self):
+        return [found for kind in CONFIGURATIONS if (found := self.client.get(kind, "kube-admit"))]
+
+    def run(self, *arguments):
+        return kube_admit(*arguments, env=self.plane.environment)
+
+    def stored(self, value, user=None):
+        """Create, then read back."""
+        metadata = self.client.create(value, user=user).object["metadata"]
+        return self.client.get(value["kind"], metadata["name"], metadata.get("namespace", ""))
+
+    def try_all(self, values, *, dry_run=True):
+        with ThreadPoolExecutor(4) as pool:
+            return list(pool.map(lambda value: self.client.create(value, dry_run=dry_run), values))
+
+    def grant(self, user, *rules):
+        name = f"grant-{next(_numbers)}"
+        subject = {"kind": "User", "name": user}
+        self.client.add(
+            objects.manifest("ClusterRole", name, rules=list(rules)),
+            objects.manifest(
+                "ClusterRoleBinding", name, roleRef={"kind": "ClusterRole", "name": name}, subjects=[subject]
+            ),
+        )
+        self.callback(self.client.delete, "ClusterRoleBinding", name)
+        rule = rules[0]
+        asked = {"verb": rule["verbs"][0], "group": rule["apiGroups"][0], "resource": rule["resources"][0]}
+        review = {
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SubjectAccessReview",
+            "spec": {"user": user, "resourceAttributes": asked},
+        }
+        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        wait_for(lambda: self.client.request("POST", path, review).object["status"]["allowed"], "the grant to hold")
+        return name
+
+    def service_account(self, name, namespace="default"):
+        """A kubeconfig for it, and its token."""
+        if not self.client.get("ServiceAccount", name, namespace):
+            self.client.add(objects.manifest("ServiceAccount", name, namespace))
+        token = self.plane.kubectl("create", "token", name, "-n", namespace).stdout.strip()
+        return self.plane.write_kubeconfig(f"{name}.kubeconfig", user={"token": token}), token
+
+
+class Load:
+    """Creates pods without pause, and counts those that fail or are not patched."""
+
+    def __init__(self, cluster, is_patched):
+        self.created, self.failures = 0, []
+        self._cluster, self._is_patched, self._namespace = cluster, is_patched, cluster.namespace()
+        self._done = threading.Event()
+        self._threads = [threading.Thread(target=self._create) for _ in range(2)]
+
+    def __enter__(self):
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._done.set()
+        for thread in self._threads:
+            thread.join()
+
+    def _create(self):
+        while not self._done.is_set():
+            try:
+                reply = self._cluster.client.create(
+                    objects.pod(name=f"load-{next(_numbers)}", namespace=self._namespace)
+                )
+                if not (reply.ok and self._is_patched(reply.body)):
+                    self.failures.append(reply.text)
+            except ConnectionError as error:
+                self.failures.append(str(error))
+            self.created += 1
+
+    def let_pass(self, count):
+        target = self.created + count
+        wait_for(lambda: self.created >= target, f"{count} more creates", 180)

@@ -1,0 +1,163 @@
+"""Where we imitate Kubernetes, Kubernetes is the judge."""
+
+import random
+import re
+from fractions import Fraction
+
+import msgspec
+import pytest
+
+from devcluster.processes import wait_for
+from tests.support import generated
+from tests.support.objects import container, manifest, node, pod, priority_class
+from webhooks.kube.objects import PodSpec, Toleration
+from webhooks.kube.quantity import QuantityError, milli
+from webhooks.kube.resources import effective_request
+from webhooks.kube.tolerations import covers
+
+SUFFIXES = {"": 1, "m": Fraction(1, 1000)} | {
+    suffix: base ** (power + 1)
+    for base, suffixes in ((1000, "k M G T P E"), (1024, "Ki Mi Gi Ti Pi Ei"))
+    for power, suffix in enumerate(suffixes.split())
+}
+
+
+def thousandths(stored):
+    """An independent reading of a quantity that the server has accepted and rounded."""
+    number, suffix = re.fullmatch(r"([-+]?[\d.]*(?:[eE][-+]?\d+)?)(\D*)", stored).groups()
+    return Fraction(number) * SUFFIXES[suffix] * 1000
+
+
+def essential_tolerations(spec):
+    held = {msgspec.convert({"operator": "Equal"} | each, Toleration) for each in spec.get("tolerations", ())}
+    return {each for each in held if not any(other != each and covers(other, each) for other in held)}
+
+
+@pytest.mark.parametrize(
+    "extra", [[], [priority_class("global", 7, globalDefault=True)]], ids=["no default", "globalDefault"]
+)
+def test_with_the_built_in_plugins_off_we_do_what_they_would(cluster, bare_cluster, extra):
+    for each in (cluster, bare_cluster):
+        each.client.add(*generated.CLASSES, *extra)
+    bare_cluster.serve("runtimeClass: {}\npriority: {}")
+    rng = random.Random(1)
+    pods = [generated.classed_pod(rng, f"p{index}", "default") for index in range(400)]
+
+    def outcome(reply):
+        fields = ("nodeSelector", "overhead", "priorityClassName", "priority", "preemptionPolicy")
+        spec = reply.ok and reply.body["spec"]
+        return (essential_tolerations(spec), *map(spec.get, fields)) if spec else reply.status
+
+    theirs, ours = (list(map(outcome, each.try_all(pods))) for each in (cluster, bare_cluster))
+    assert [row for row in zip(pods, theirs, ours, strict=True) if row[1] != row[2]] == []
+    assert theirs.count(403) > 20
+    assert sum(isinstance(each, tuple) for each in theirs) >= 300
+
+
+def test_our_effective_request_is_the_one_that_a_quota_is_charged(cluster):
+    cluster.client.add(*generated.CLASSES)
+    team, rng = cluster.namespace(), random.Random(2)
+    zero = {f"requests.{name}": "0" for name in ("cpu", "memory", "ephemeral-storage", generated.GPU)}
+    quota = cluster.stored(manifest("ResourceQuota", "nothing", team, spec={"hard": zero}))
+    assert cluster.client.patch(quota, {"status": {"hard": zero, "used": zero}}, subresource="status").ok
+    wait_for(
+        lambda: (
+            "exceeded" in cluster.client.create(pod(container(cpu=1, memory=1), namespace=team), dry_run=True).message
+        ),
+        "the quota",
+    )
+    overhead = {"runtimeClassName": "heavy", "overhead": {"cpu": "250m", "memory": "120Mi"}}
+    specs = [generated.sized_spec(rng, always=("cpu", "memory")) | rng.choice([{}, overhead]) for _ in range(340)]
+    replies = cluster.try_all(manifest("Pod", "p", team, spec=spec) for spec in specs)
+    judged = [(spec, reply) for spec, reply in zip(specs, replies, strict=True) if reply.status == 403]
+    for spec, reply in judged:
+        stated = re.search(r"requested: (\S+), used", reply.message)[1]
+        theirs = {name: thousandths(value) for name, value in re.findall(r"requests\.([^=]+)=([^,]+)", stated)}
+        assert effective_request(msgspec.convert(spec, PodSpec)) == theirs, spec
+    assert len(judged) >= 300
+    assert sum("resources" in spec for spec, _ in judged) > 30
+
+
+def test_our_quantity_parser_agrees_with_the_server(cluster):
+    rng = random.Random(3)
+    table = ["1e3", "1E3", "1e+3", "1E", "1k", "1Ki", "+1", ".5", "1.", "1.Gi", "010", " 1Gi ", "1e1000", 3, 0.25, 1e21]
+    table += [".", "Mi", "m", None, "1K", "1ki", "1GB", "1Mb", "1 Gi", "1_000", "0x10", "1,5", "NaN", ""]
+    table += ["1n", "100u", "0.0001", "1.0001", "100Ei", "1.5Gi", "524288e3"]
+    parts = [
+        ["", "", "", "+"],
+        ["", "0", "1", "007", "1536", "9223372036854775807"],
+        ["", "", ".", ".5", ".0009", ".123456789012"],
+    ]
+    parts.append([*SUFFIXES, "n", "u", "e3", "E-4", "e-12", "e+2", "e", "K", "i", "mi", "Mii", "e1.5", " "])
+    table += ["".join(map(rng.choice, parts)) for _ in range(500)]
+    table += ["".join(rng.choices("019.+eEmMiKk ", k=rng.randint(1, 4))) for _ in range(300)]
+
+    def ours(quantity):
+        try:
+            return milli(quantity)
+        except QuantityError:
+            return "refused"
+
+    def theirs(reply):
+        return (
+            thousandths(reply.body["spec"]["containers"][0]["resources"]["requests"]["cpu"]) if reply.ok else "refused"
+        )
+
+    # The server prints a number past its largest suffix without the zeros, so those cannot be read back.
+    table = [each for each in table if each in ("1e1000", "100Ei") or ours(each) == "refused" or ours(each) < 10**24]
+    replies = cluster.try_all(pod(container(cpu=each), namespace="default") for each in table)
+    rows = [(each, ours(each), theirs(reply)) for each, reply in zip(table, replies, strict=True)]
+    assert [row for row in rows if row[1] != row[2]] == []
+
+
+def test_the_scheduler_binds_exactly_the_pods_that_fit_passes_in_silence(bare_cluster, request):
+    client, team, rng = bare_cluster.client, bare_cluster.namespace(), random.Random(4)
+    wanted = request.config.getoption("--fit-pairs")
+    client.add(*generated.CLASSES)
+    pairs = [generated.pod_and_nodes(rng, f"pair{index}", team) for index in range(wanted * 11 // 10)]
+    valid = [
+        pair for pair, reply in zip(pairs, bare_cluster.try_all(each for each, _ in pairs), strict=True) if reply.ok
+    ][:wanted]
+    assert len(valid) == wanted
+    assert all(
+        reply.ok for reply in bare_cluster.try_all((each for _, nodes in valid for each in nodes), dry_run=False)
+    )
+    pods = [each for each, _ in valid]
+    bare_cluster.serve("runtimeClass: {}\nfit: {mode: enforce}")
+    verdicts = {
+        each["metadata"]["name"]: reply.message or "".join(text for text in reply.warnings if text.startswith("fit"))
+        for each, reply in zip(pods, bare_cluster.try_all(pods), strict=True)
+    }
+
+    client.delete("ValidatingWebhookConfiguration", "kube-admit")
+    wait_for(lambda: not bare_cluster.is_called_to_validate(), "the validation to end")
+    assert all(reply.ok for reply in bare_cluster.try_all(pods, dry_run=False))
+    bare_cluster.callback(bare_cluster.plane.start_scheduler().stop)
+
+    def bindings():
+        seen = client.items("Pod", team)
+        return all(each["status"].get("conditions") for each in seen) and {
+            each["metadata"]["name"]: "nodeName" in each["spec"] for each in seen
+        }
+
+    bound = wait_for(bindings, "the scheduler to try every pod", 600)
+    assert {name: verdict for name, verdict in verdicts.items() if bound[name] == bool(verdict)} == {}
+    denied = sum("denied the request" in verdict for verdict in verdicts.values())
+    print(f"{sum(bound.values())} bound, {denied} denied, {wanted - sum(bound.values()) - denied} warned")
+    assert min(denied, sum(bound.values())) > wanted // 5
+
+
+def test_fit_looks_past_passing_taints_and_sees_a_new_node_at_once(cluster):
+    client, team = cluster.client, cluster.namespace()
+    cordoned = node("cordoned", "node.kubernetes.io/unschedulable:NoSchedule", cpu="16", memory="8Gi")
+    cordoned["spec"]["unschedulable"] = True
+    client.add(cordoned, node("not-ready", cpu="2", memory="64Gi"))
+    cluster.serve("fit: {mode: enforce, nodePools: [{name: empty, allocatable: {cpu: 32, memory: 8Gi}}]}")
+    for requests in ({"cpu": "16"}, {"memory": "64Gi"}, {"cpu": "32"}):
+        reply = client.create(pod(container(**requests), namespace=team), dry_run=True)
+        assert (reply.ok, reply.warnings) == (True, [])
+    for cpu in range(40, 60):
+        large = pod(container(cpu=cpu), namespace=team)
+        assert "no node can hold it" in client.create(large, dry_run=True).message
+        client.add(node(f"larger-{cpu}", cpu=cpu, memory="8Gi"))
+        assert client.create(large, dry_run=True).ok

@@ -1,0 +1,149 @@
+"""While the API server is away we answer from the last facts, and we recover with no restart."""
+
+import asyncio
+import signal
+import time
+
+from devcluster.processes import wait_for
+from tests.support.objects import namespace, node, pod, priority_class, runtime_class
+from tests.support.proxy import Proxy
+from tests.support.reviews import patched_by, post, review_of
+from webhooks.cluster.client import connect
+from webhooks.cluster.watch import Watch
+from webhooks.facts import FACT_TYPES
+from webhooks.kube import kinds
+from webhooks.kube.objects import Versioned
+
+POLICY = """
+priority: {rules: [{name: all, default: normal}]}
+runtimeClass: {rules: [{name: marked, match: {namespaceSelector: {matchLabels: {trust: none}}}, default: gvisor}]}
+"""
+READ = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["list", "get", "watch"]}
+
+
+def start(cluster, *flags):
+    cluster.client.add(priority_class("normal", 1000))
+    cluster.write_policy(POLICY)
+    cluster.run("certs", "issue", "--dir", cluster.home / "tls", "--host", "127.0.0.1")
+    return cluster.start(f"--cert-dir={cluster.home / 'tls'}", "--watch-seconds=2", *flags).ready()
+
+
+def behind_proxy(cluster):
+    proxy = cluster.enter_context(Proxy(cluster.plane.port))
+    return proxy, f"--kubeconfig={cluster.plane.write_kubeconfig('proxied', port=proxy.port)}"
+
+
+def priority_given(cluster, replica):
+    return patched_by(replica, cluster.home / "tls", pod(namespace="default"))["spec"]["priority"]
+
+
+def age(replica):
+    return replica.metric("cache_age_seconds", kind="PriorityClass")
+
+
+def assert_stale_but_serving(cluster, replica):
+    wait_for(lambda: age(replica) > 4, "the staleness to show")
+    assert priority_given(cluster, replica) == 1000
+    assert replica.get("/readyz")[0] == 200
+
+
+def assert_recovers(cluster, replica):
+    cluster.client.delete("PriorityClass", "normal")
+    cluster.client.add(priority_class("normal", 2000))
+    wait_for(lambda: age(replica) < 3 and priority_given(cluster, replica) == 2000, "the new facts")
+
+
+def test_the_api_server_is_killed_and_restarted(own_cluster):
+    replica = start(own_cluster)
+    own_cluster.plane.api_server.stop()
+    assert_stale_but_serving(own_cluster, replica)
+    # A namespace that cannot be read is our failure, and not a reason to pass or deny its pod.
+    assert post(replica, own_cluster.home / "tls", "/mutate", review_of(pod(namespace="unseen")))[0] == 500
+    assert len([each for each in replica.logged("watch failed") if each["kind"] == "PriorityClass"]) < 10
+    own_cluster.plane.api_server.start()
+    own_cluster.plane.wait_until_ready()
+    assert_recovers(own_cluster, replica)
+
+
+def test_the_api_server_is_frozen(own_cluster):
+    replica = start(own_cluster)
+    own_cluster.plane.api_server.child.send_signal(signal.SIGSTOP)
+    assert_stale_but_serving(own_cluster, replica)
+    wait_for(lambda: any("no answer" in each["error"] for each in replica.logged("watch failed")), "a timeout")
+    own_cluster.plane.api_server.child.send_signal(signal.SIGCONT)
+    assert_recovers(own_cluster, replica)
+
+
+def test_a_watch_is_cut(cluster):
+    proxy, kubeconfig = behind_proxy(cluster)
+    replica = start(cluster, kubeconfig)
+    proxy.backends.clear()
+    proxy.cut()
+    assert_stale_but_serving(cluster, replica)
+    proxy.backends.append(cluster.plane.port)
+    assert_recovers(cluster, replica)
+
+
+def test_a_watch_goes_silent_without_closing(cluster):
+    proxy, kubeconfig = behind_proxy(cluster)
+    replica = start(cluster, kubeconfig)
+    wait_for(lambda: proxy.connections >= len(FACT_TYPES), "every watch to open")
+    time.sleep(0.3)
+    proxy.silence()
+    assert_recovers(cluster, replica)
+    assert any("no answer" in each["error"] for each in replica.logged("watch failed"))
+
+
+def test_permissions_are_withdrawn_and_given_back(cluster):
+    kubeconfig, _ = cluster.service_account("reader")
+    binding = cluster.grant("system:serviceaccount:default:reader", READ)
+    replica = start(cluster, f"--kubeconfig={kubeconfig}")
+    cluster.client.delete("ClusterRoleBinding", binding)
+    assert_stale_but_serving(cluster, replica)
+    failures = [each for each in replica.logged("watch failed") if each["kind"] == "PriorityClass"]
+    assert 0 < len(failures) < 10
+    assert "missing permission" in failures[0]["error"]
+    cluster.grant("system:serviceaccount:default:reader", READ)
+    assert_recovers(cluster, replica)
+
+
+def test_a_class_and_a_namespace_that_no_watch_has_delivered_are_read_live(cluster):
+    proxy, kubeconfig = behind_proxy(cluster)
+    cluster.serve(POLICY, kubeconfig)
+    # Idle pooled connections expire meanwhile, so that only the watches are silenced.
+    time.sleep(16)
+    proxy.silence()
+    cluster.client.add(priority_class("normal", 1000), runtime_class("gvisor"))
+    spec = cluster.stored(pod(namespace=cluster.namespace(trust="none")))["spec"]
+    assert (spec["priority"], spec["runtimeClassName"]) == (1000, "gvisor")
+
+
+def test_a_class_and_a_namespace_made_just_before_their_pod_are_seen(bare_cluster):
+    bare_cluster.client.add(runtime_class("gvisor"))
+    bare_cluster.serve(POLICY)
+    for index in range(50):
+        bare_cluster.client.add(priority_class(f"new-{index}", index), namespace(f"new-{index}", trust="none"))
+        spec = bare_cluster.client.create(pod(namespace=f"new-{index}", priorityClassName=f"new-{index}")).object[
+            "spec"
+        ]
+        assert (spec["priority"], spec["runtimeClassName"]) == (index, "gvisor")
+
+
+async def test_a_watch_that_gets_410_lists_again_and_drops_what_was_deleted_meanwhile(own_cluster):
+    own_cluster.client.add(node("gone"), *(node(f"kept-{index}") for index in range(120)))
+    held = {}
+    async with connect(str(own_cluster.plane.kubeconfig), None) as api:
+        watch = Watch(api, kinds.NODE, Versioned, lambda name, value: held.update({name.name: value}))
+        await watch.list()
+        own_cluster.client.delete("Node", "gone")
+        own_cluster.client.add(node("new"))
+        # A new API server remembers nothing from before its start, so the listed version is too old for it.
+        own_cluster.plane.api_server.stop()
+        own_cluster.plane.api_server.start()
+        await asyncio.to_thread(own_cluster.plane.wait_until_ready)
+        async with api.request("GET", kinds.NODE.path(), {"watch": "true", "resourceVersion": watch.version}) as stream:
+            assert (stream.status, b'"code":410' in await stream.read()) == (200, True)
+        running = asyncio.create_task(watch.run())
+        await asyncio.to_thread(wait_for, lambda: held["gone"] is None, "a new list")
+        running.cancel()
+    assert sum(map(bool, held.values())) == 121

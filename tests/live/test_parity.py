@@ -1,0 +1,176 @@
+"""`check` gives the verdict that the cluster gives."""
+
+import json
+import random
+
+import jsonpatch
+
+from demonstration import own_manifests
+from tests.support import generated
+from tests.support.objects import WORKLOAD_KINDS, limit_range, namespace, node, priority_class, workload
+from webhooks.kube.manifests import without_nulls
+from webhooks.kube.quantity import amounts
+
+POLICY = """
+runtimeClass:
+  rules:
+    - {name: trial, mode: warn, match: {namespaces: ["batch-*"]}, default: heavy}
+    - name: untrusted
+      match: {namespaceSelector: {matchLabels: {trust: none}}}
+      default: sandboxed
+      allowed: [sandboxed, placed]
+  extraTolerations: {heavy: [{key: gpu, operator: Exists, effect: NoSchedule}]}
+priority:
+  rules:
+    - {name: batch, match: {namespaces: ["batch-*"]}, default: low, allowed: [low, normal]}
+    - name: rest
+      match: {namespaceSelector: {matchExpressions: [{key: plain, operator: DoesNotExist}]}}
+      default: normal
+requests:
+  rules:
+    - {name: previews, match: {podSelector: {matchLabels: {preview: "yes"}}},
+       maxPod: {cpu: 1, memory: 2Gi}, onExcess: clamp}
+    - {name: ceiling, maxPod: {cpu: 5, memory: 24Gi, example.com/gpu: 2}, maxContainer: {cpu: 2}}
+fit:
+  mode: enforce
+  nodePools: [{name: empty, allocatable: {cpu: 4, memory: 4Gi, ephemeral-storage: 9Gi, example.com/gpu: 2}}]
+reservedTaints:
+  rules: [{name: boxes, key: sandbox, allow: {namespaces: ["batch-*", default]}}]
+"""
+SECTIONS = ("runtimeClass", "priority", "requests", "fit", "reservedTaints")
+CAPS = ("ExceedsMaxPod", "ExceedsMaxContainer")
+
+
+def comparable(pod):
+    spec = pod["spec"]
+    fields = ("priorityClassName", "priority", "preemptionPolicy", "runtimeClassName", "nodeSelector", "tolerations")
+    holders = [spec, *spec["containers"], *spec.get("initContainers", ())]
+    return {
+        **{field: spec.get(field) or None for field in fields},
+        "overhead": amounts(spec.get("overhead")),
+        "requests": [amounts(each.get("resources", {}).get("requests")) for each in holders],
+    }
+
+
+def prepare(cluster):
+    spaces = [
+        cluster.namespace("batch"),
+        cluster.namespace(trust="none"),
+        cluster.namespace(plain="yes"),
+        cluster.namespace(),
+    ]
+    cluster.client.add(
+        *generated.CLASSES,
+        limit_range(
+            spaces[3], defaultRequest={"cpu": "1"}, default={"cpu": "4"}, min={"memory": "1Mi"}, max={"memory": "5Gi"}
+        ),
+        node(
+            "large",
+            labels={"a.example/pool": "x", "sandbox": "yes"},
+            cpu="16",
+            memory="6Gi",
+            **{"ephemeral-storage": "9Gi"},
+        ),
+    )
+    cluster.serve(POLICY)
+    (cluster.home / "snapshot.yaml").write_text(cluster.run("snapshot").stdout)
+    return spaces
+
+
+def check(cluster, *paths):
+    done = cluster.run(
+        "check", "-p", cluster.policy_file, "--cluster", cluster.home / "snapshot.yaml", "-o", "json", *paths
+    )
+    assert done.returncode in (0, 1), done.stderr
+    return json.loads(done.stdout)["results"]
+
+
+def check_values(cluster, values):
+    (cluster.home / "values.json").write_text("\n".join(map(json.dumps, values)))
+    return check(cluster, cluster.home / "values.json")
+
+
+def compare(cluster, values, results):
+    """Returns the valid objects with their results, after asserting that there is no difference."""
+    compared = []
+    for value, result, reply in zip(values, results, cluster.try_all(values), strict=True):
+        assert reply.status in (201, 400, 403, 422), reply.text
+        if reply.status in (400, 422):
+            continue
+        compared.append((value, result))
+        assert result["allowed"] == reply.ok, (value, result, reply.message)
+        if "kube-admit.io" in reply.message:
+            ours = {each["message"] for each in result["violations"] if each["rule"].startswith(SECTIONS)}
+            assert ours == {
+                each["message"] for each in reply.body["details"]["causes"] if each["reason"] != "SuggestedPatch"
+            }
+        if reply.ok:
+            ours = {each["message"] for each in result["warnings"] if each["rule"].startswith(SECTIONS)}
+            assert ours == {each for each in reply.warnings if each.startswith(SECTIONS)}, value
+            real = reply if value["kind"] == "Pod" else cluster.client.create(own_manifests.pod_of(value), dry_run=True)
+            if real.ok:
+                assert comparable(result["admitted"]) == comparable(real.body), value
+            else:
+                assert real.status == 422 or any("refused" in each["message"] for each in result["warnings"]), real.text
+    return compared
+
+
+def test_generated_objects_get_the_same_verdict_and_every_fix_passes_the_caps(cluster):
+    cluster.client.add(priority_class("global", 7, globalDefault=True))
+    spaces, rng, values = prepare(cluster), random.Random(5), []
+    for index in range(640):
+        value = generated.classed_pod(rng, f"p{index}", rng.choice(spaces), **generated.sized_spec(rng))
+        if rng.random() < 0.3:
+            value["metadata"]["labels"] = {"preview": "yes"}
+        values.append(value if index % 2 else workload(rng.choice(WORKLOAD_KINDS), value))
+    compared = compare(cluster, values, check_values(cluster, values))
+    allowed = sum(result["allowed"] for _, result in compared)
+    print(f"{len(compared)} valid, {allowed} allowed")
+    assert len(compared) >= 500
+    assert min(allowed, len(compared) - allowed) > 100
+
+    fixed = [jsonpatch.apply_patch(value, result["fix"]) for value, result in compared if result["fix"]]
+    print(f"{len(fixed)} fixes")
+    assert len(fixed) > 100
+    again = compare(cluster, fixed, check_values(cluster, fixed))
+    assert len(again) == len(fixed)
+    assert [result for _, result in again if any(each["reason"] in CAPS for each in result["violations"])] == []
+
+
+def test_real_manifests_get_the_same_verdict(own_cluster, manifests_folder):
+    cluster = own_cluster
+    results = {(each["file"], each["line"]): each for each in check_folder(cluster, manifests_folder)}
+    values = [
+        without_nulls(each.value)
+        for each in own_manifests.read([str(manifests_folder)])
+        if (each.file, each.line()) in results
+    ]
+    pairs = [(value, result) for value, result in zip(values, results.values(), strict=True) if value["kind"] != "Node"]
+    for value, result in pairs:
+        value["metadata"]["namespace"] = result["namespace"]
+    compared = compare(cluster, *zip(*pairs, strict=True))
+    print(f"{len(compared)} of {len(pairs)} valid, {sum(result['allowed'] for _, result in compared)} allowed")
+    assert len(compared) >= 0.9 * len(pairs)
+
+
+def check_folder(cluster, folder):
+    """With the folder's own namespaces and classes in the cluster too, since `check` counts those."""
+    for each in own_manifests.read([str(folder)]):
+        if name := each.value.get("metadata", {}).get("namespace"):
+            cluster.client.create(namespace(name))
+        if each.type_meta[1] in ("PriorityClass", "RuntimeClass", "LimitRange"):
+            cluster.plane.kubectl("apply", "-f", "-", stdin=json.dumps(each.value))
+    prepare(cluster)
+    return check(cluster, folder)
+
+
+def test_live_facts_a_snapshot_and_kubectl_output_give_one_result(cluster):
+    rng = random.Random(6)
+    spaces = prepare(cluster)
+    values = [generated.classed_pod(rng, "p", rng.choice(spaces), **generated.sized_spec(rng)) for _ in range(50)]
+    from_snapshot = check_values(cluster, values)
+    live = cluster.run("check", "-p", cluster.policy_file, "--live", "-o", "json", cluster.home / "values.json")
+    assert json.loads(live.stdout)["results"] == from_snapshot
+    listed = cluster.plane.kubectl("get", "ns,nodes,priorityclasses,runtimeclasses,limitranges", "-A", "-o", "yaml")
+    (cluster.home / "snapshot.yaml").write_text(listed.stdout)
+    assert check_values(cluster, values) == from_snapshot

@@ -1,0 +1,74 @@
+import pytest
+
+from tests.support.deciding import Judge, applied, reasons
+from tests.support.objects import container, exists, node, pod, workload
+
+POLICY = """
+nodeIdentity: {rules: [{name: a, startupTaints: [{key: starting, effect: NoSchedule}]}]}
+fit:
+  mode: enforce
+  nodePools:
+    - {name: gpu, labels: {pool: gpu}, taints: [{key: gpu, effect: NoSchedule}], allocatable: {cpu: 64, memory: 256Gi}}
+"""
+NODES = [node("wide", cpu=16, memory="8Gi", labels={"zone": "a"}), node("tall", cpu=4, memory="64Gi")]
+JUDGE = Judge(POLICY, *NODES)
+LARGE = container(cpu=20)
+
+
+def test_the_message_names_the_closest_node_the_shortfall_and_a_larger_pool():
+    verdict = JUDGE.create(pod(LARGE))
+    assert verdict.violations[0].message == (
+        "fit: pod requests 20 cpu, and no node can hold it even when empty; "
+        "the closest, node wide, has 16 cpu (4 short). "
+        "The pool gpu is large enough, but needs a toleration for gpu:NoSchedule"
+    )
+    assert not JUDGE.create(applied(pod(LARGE), verdict.fix.operations)).violations
+
+
+@pytest.mark.parametrize(
+    ("value", "violations", "warnings"),
+    [
+        (pod(container(cpu=16, memory="8Gi")), [], []),
+        (pod(container(cpu=16, memory="64Gi")), ["DoesNotFit"], []),
+        (pod(LARGE, tolerations=[exists("gpu")]), [], []),
+        (pod(LARGE, tolerations=[exists("gpu")], nodeSelector={"topology.kubernetes.io/zone": "any"}), [], []),
+        (pod(LARGE, tolerations=[exists("gpu")], nodeSelector={"zone": "a"}), ["DoesNotFit"], []),
+        (pod(container(cpu=8), nodeName="tall"), ["DoesNotFit"], []),
+        (pod(nodeSelector={"zone": "z"}), [], ["NoCandidate"]),
+        (pod(nodeSelector={"pool": "gpu"}), [], ["NoCandidate"]),
+        (pod(LARGE, schedulingGates=[{"name": "queue"}]), [], ["DoesNotFit"]),
+        (pod(LARGE, schedulerName="another"), [], ["DoesNotFit"]),
+        (workload("DaemonSet", pod(LARGE)), [], ["DoesNotFit"]),
+        (pod(LARGE, metadata={"ownerReferences": [{"kind": "DaemonSet", "controller": True}]}), [], ["DoesNotFit"]),
+        (pod(container(limits={"example.com/fpga": 1})), [], ["DoesNotFit"]),
+        (pod(container(cpu=20, limits={"example.com/fpga": 1})), ["DoesNotFit"], []),
+    ],
+)
+def test_only_a_certain_misfit_is_denied(value, violations, warnings):
+    verdict = JUDGE.create(value)
+    assert ([each.reason for each in verdict.violations], [each.reason for each in verdict.warnings]) == (
+        violations,
+        warnings,
+    )
+
+
+@pytest.mark.parametrize(
+    ("taint", "counts"),
+    [
+        ("node.kubernetes.io/unschedulable:NoSchedule", True),
+        ("node.cloudprovider.kubernetes.io/uninitialized=true:NoSchedule", True),
+        ("ToBeDeletedByClusterAutoscaler=1:NoSchedule", True),
+        ("karpenter.sh/disrupted:NoSchedule", True),
+        ("starting:NoSchedule", True),
+        ("soft:PreferNoSchedule", True),
+        ("dedicated:NoSchedule", False),
+    ],
+)
+def test_a_node_with_a_passing_taint_still_counts(taint, counts):
+    assert Judge(POLICY, *NODES, node("large", taint, cpu=32)).validate(pod(LARGE)).allowed == counts
+
+
+def test_it_warns_by_default_and_says_nothing_without_nodes_or_pools():
+    verdict = Judge("mode: enforce\nfit: {}", *NODES).create(pod(LARGE))
+    assert (reasons(verdict.violations), reasons(verdict.warnings)) == ([], ["fit DoesNotFit"])
+    assert not Judge("fit: {mode: enforce}").create(pod(LARGE)).warnings

@@ -1,0 +1,37 @@
+import pytest
+
+from tests.support.deciding import policy_of, subject_of
+from tests.support.objects import QUARANTINE, node
+from webhooks.node_marks import STARTUP_TAINTS
+from webhooks.rules.node_upkeep import lift, repair
+
+RULE = "nodeIdentity: {rules: [{name: a, %s: [{key: k, effect: NoSchedule}]}]}"
+
+
+@pytest.mark.parametrize(
+    ("policy", "taint", "is_lifted"),
+    [
+        ("nodeIdentity: {}", "k:NoSchedule", True),
+        (RULE % "taints", "k:NoSchedule", False),
+        (RULE % "startupTaints", "k:NoSchedule", False),
+        ("nodeIdentity: {}", QUARANTINE, False),
+    ],
+    ids=["rule removed", "made permanent", "left to an agent", "quarantine"],
+)
+def test_a_recorded_taint_that_no_longer_waits_for_anything(policy, taint, is_lifted):
+    recorded = f'[{{"rule": "a", "key": "{taint.partition(":")[0]}", "effect": "NoSchedule"}}]'
+    change = lift(subject_of(node("n1", taint, annotations={STARTUP_TAINTS: recorded})), policy_of(policy), {})
+    assert (not change.taints, change.annotations) == (is_lifted, {STARTUP_TAINTS: None})
+
+
+@pytest.mark.parametrize(
+    ("section", "taints"),
+    [
+        ("{unmatched: allow}", []),
+        ("{unmatched: deny}", [QUARANTINE]),
+        ("{unmatched: deny, rules: [{name: a, mode: warn, taints: [{key: k, effect: NoSchedule}]}]}", []),
+    ],
+)
+def test_repair_quarantines_only_a_node_that_no_rule_matches(section, taints):
+    change = repair(subject_of(node("n1")), policy_of(f"nodeIdentity: {section}").node_identity)
+    assert list(map(str, change.taints)) == taints

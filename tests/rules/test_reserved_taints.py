@@ -1,0 +1,46 @@
+import pytest
+
+from tests.support.deciding import Judge
+from tests.support.objects import exists, node, pod, runtime_class
+
+POLICY = """
+runtimeClass: {extraTolerations: {extra: [{key: box, operator: Exists}]}}
+reservedTaints:
+  rules:
+    - {name: ops, key: box, allow: {namespaces: [ops]}}
+    - {name: agents, key: box, allow: {namespaces: [monitoring], podSelector: {matchLabels: {role: agent}}}}
+"""
+JUDGE = Judge(
+    POLICY,
+    node("box-1", "box=yes:NoSchedule"),
+    node("n1"),
+    runtime_class("gvisor", tolerations=[exists("box")]),
+    runtime_class("extra"),
+)
+BOX = [exists("box")]
+
+
+@pytest.mark.parametrize(
+    ("value", "allowed"),
+    [
+        (pod(tolerations=[exists("other")]), True),
+        (pod(tolerations=BOX), False),
+        (pod(tolerations=[{"operator": "Exists"}]), False),
+        (pod(tolerations=BOX, namespace="ops"), True),
+        (pod(tolerations=BOX, namespace="monitoring"), False),
+        (pod(tolerations=BOX, namespace="monitoring", metadata={"labels": {"role": "agent"}}), True),
+        (pod(runtimeClassName="gvisor"), True),
+        (pod(runtimeClassName="extra"), True),
+        (pod(runtimeClassName="gvisor", tolerations=[exists("box", "NoExecute")]), False),
+        (pod(nodeName="box-1"), False),
+        (pod(nodeName="box-1", runtimeClassName="gvisor"), True),
+        (pod(nodeName="n1"), True),
+    ],
+)
+def test_who_may_pass_a_reserved_taint(value, allowed):
+    assert [each.reason for each in JUDGE.create(value).violations] == ([] if allowed else ["ReservedTaint"])
+
+
+def test_an_update_may_keep_a_toleration_but_not_add_one():
+    assert JUDGE.validate(pod(tolerations=[*BOX, exists("other")]), old=pod(tolerations=BOX)).allowed
+    assert not JUDGE.validate(pod(tolerations=BOX), old=pod()).allowed

@@ -1,0 +1,61 @@
+import json
+import random
+
+from aiohttp.test_utils import RawTestServer
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import generated
+from tests.support.damage import damaged
+from tests.support.deciding import facts_of
+from tests.support.objects import ROOT, namespace, node, pod, workload
+from tests.support.reviews import review_of
+from webhooks import engine
+from webhooks.admission import Phase
+from webhooks.kube.quantity import QuantityError
+from webhooks.server import wire
+from webhooks.server.metrics import Metrics
+from webhooks.server.policy_file import PolicyFile
+from webhooks.server.webhook import Webhook
+
+POLICY = PolicyFile(str(ROOT / "tests/stored/policy-v1.yaml"), Metrics())
+FACTS = facts_of(
+    *generated.CLASSES,
+    namespace("guest-1"),
+    node("p-0", "sandbox:NoSchedule", labels={"pair": "p"}, cpu=2, memory="1Gi"),
+)
+
+
+def seed_reviews():
+    rng = random.Random(8)
+    for index in range(12):
+        value, nodes = generated.pod_and_nodes(rng, "p", "guest-1")
+        value["metadata"]["labels"] = {"preview": "yes" if index % 2 else "no"}
+        yield from (
+            review_of(value),
+            review_of(workload("CronJob", value)),
+            review_of(value, value, subResource="resize"),
+        )
+    yield from (review_of(nodes[0]), review_of(nodes[0], nodes[0]))
+
+
+@given(st.sampled_from(list(seed_reviews())).flatmap(damaged), st.sampled_from(Phase))
+def test_any_damage_to_a_review_gives_an_answer_or_a_400(review, phase):
+    try:
+        envelope, request = wire.decode(json.dumps(review).encode(), phase)
+        decision = engine.review(request, POLICY.policy, FACTS) if request else wire.not_judged(envelope)
+    except (wire.BadReview, QuantityError):
+        return
+    response = json.loads(wire.encode(envelope.uid, request, decision))["response"]
+    assert response["uid"] == review["request"]["uid"]
+    assert all(each.isprintable() for each in response.get("warnings", ()))
+    assert "patch" not in response or (phase is Phase.MUTATE and response["allowed"])
+
+
+async def test_our_own_failure_is_a_500_and_never_a_denial(aiohttp_client):
+    async def broken(_):
+        raise RuntimeError("hunter2")
+
+    client = await aiohttp_client(RawTestServer(Webhook(POLICY, FACTS, Metrics(), broken).handle))
+    response = await client.post("/mutate", json=review_of(pod(priorityClassName="absent")))
+    assert (response.status, "hunter2" in await response.text()) == (500, False)

@@ -1,0 +1,64 @@
+"""The engine, called with plain objects."""
+
+import jsonpatch
+import msgspec
+
+from tests.support.objects import policy_text
+from webhooks import engine
+from webhooks.admission import SUBJECT_TYPES, Phase, Request
+from webhooks.dryrun.api_server import ApiServer
+from webhooks.facts import FACT_TYPES, Facts
+from webhooks.kube.objects import UserInfo
+from webhooks.policy.file import parse_policy
+
+KINDS = {kind.name: kind for kind in (*SUBJECT_TYPES, *FACT_TYPES)}
+
+
+def policy_of(body):
+    return parse_policy("policy.yaml", policy_text(body).encode())
+
+
+def facts_of(*values, complete=True):
+    facts = Facts(complete=complete)
+    for value in values:
+        facts.put(msgspec.convert(value, FACT_TYPES[KINDS[value["kind"]]]))
+    return facts
+
+
+def subject_of(value):
+    return value and msgspec.convert(value, SUBJECT_TYPES[KINDS[value["kind"]]])
+
+
+def applied(value, operations):
+    return jsonpatch.apply_patch(value, msgspec.json.decode(msgspec.json.encode(operations)))
+
+
+def reasons(findings):
+    return [f"{each.rule} {each.reason}" for each in findings]
+
+
+class Judge:
+    def __init__(self, policy, *values, complete=True):
+        self.policy, self.facts = policy_of(policy), facts_of(*values, complete=complete)
+
+    def _review(self, phase, value, old=None, user=None, subresource=""):
+        kind, namespace = KINDS[value["kind"]], value["metadata"].get("namespace", "")
+        request = Request(
+            phase, kind, subject_of(value), subject_of(old), namespace, subresource, user or UserInfo("someone")
+        )
+        return engine.review(request, self.policy, self.facts)
+
+    def mutate(self, value, **options):
+        return self._review(Phase.MUTATE, value, **options)
+
+    def validate(self, value, **options):
+        return self._review(Phase.VALIDATE, value, **options)
+
+    def patched(self, value, **options):
+        return applied(value, self.mutate(value, **options).patch)
+
+    def create(self, value):
+        """Through the whole chain, built-in plugins included."""
+        return ApiServer(self.policy, self.facts).create(
+            KINDS[value["kind"]], subject_of(value), value["metadata"].get("namespace", "")
+        )

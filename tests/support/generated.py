@@ -1,0 +1,146 @@
+"""Seeded random pods, classes and nodes, most of which an API server accepts."""
+
+from tests.support.objects import node, pod, priority_class, runtime_class
+
+KEYS = ("a.example/pool", "gpu", "sandbox")
+EFFECTS = ("NoSchedule", "NoExecute", "PreferNoSchedule")
+GPU = "example.com/gpu"
+
+
+def cpu(rng, millis):
+    spellings = [f"{millis}m", str(millis / 1000), millis / 1000, f"{millis}e-3", f"{millis * 1000 - 400}u"]
+    return rng.choice(spellings)
+
+
+def memory(rng, mebibytes):
+    return rng.choice([f"{mebibytes}Mi", f"{mebibytes * 1024}Ki", mebibytes * 2**20, f"{mebibytes / 1024}Gi"])
+
+
+_SIZES = {
+    "cpu": (cpu, (1, 50, 100, 250, 500, 1000, 1500, 3000)),
+    "memory": (memory, (1, 64, 128, 512, 1024, 3072)),
+    "ephemeral-storage": (memory, (100, 1024)),
+}
+
+
+def resources(rng, *, always=()):
+    held = {"requests": {}, "limits": {}}
+    for name, (spell, sizes) in _SIZES.items():
+        size = rng.choice(sizes)
+        shape = rng.choice(["request", "limit", "both", "equal"] + ["none"] * (0 if name in always else 3))
+        if shape in ("request", "both", "equal"):
+            held["requests"][name] = spell(rng, size)
+        if shape in ("limit", "both", "equal"):
+            held["limits"][name] = spell(rng, size * 2 if shape == "both" else size)
+    if rng.random() < 0.08:
+        held["limits"][GPU] = rng.choice([1, 2, "4"])
+    return {key: value for key, value in held.items() if value or rng.random() < 0.2}
+
+
+def sized_spec(rng, *, always=()):
+    """Containers, init containers, sidecars and sometimes pod-level resources."""
+    has_pod_level = rng.random() < 0.2
+
+    def one(name):
+        held = resources(rng, always=() if has_pod_level else always)
+        return {"name": name, "image": "app"} | ({"resources": held} if held or rng.random() < 0.5 else {})
+
+    spec = {"containers": [one(f"app-{i}") for i in range(rng.randint(1, 3))]}
+    inits = [
+        one(f"init-{i}") | rng.choice([{}, {"restartPolicy": "Always"}]) for i in range(rng.choice([0, 0, 1, 2, 3]))
+    ]
+    if inits:
+        spec["initContainers"] = inits
+    if has_pod_level:
+        large = {"cpu": cpu(rng, rng.choice([9000, 20000])), "memory": memory(rng, 20480)}
+        spec["resources"] = rng.choice(
+            [{"requests": large}, {"limits": large}, {"requests": {"cpu": large["cpu"]}, "limits": {"memory": "30Gi"}}]
+        )
+    return spec
+
+
+def toleration(rng):
+    if rng.random() < 0.07:
+        return {"operator": "Exists"} | rng.choice([{}, {"effect": rng.choice(EFFECTS)}])
+    made = {"key": rng.choice([*KEYS, "node.kubernetes.io/not-ready"])}
+    made |= rng.choice([{"operator": "Exists"}, {"operator": "Equal", "value": "x"}, {"value": rng.choice("xy")}, {}])
+    if rng.random() < 0.7:
+        made["effect"] = rng.choice(EFFECTS)
+    if made.get("effect") == "NoExecute" and rng.random() < 0.5:
+        made["tolerationSeconds"] = rng.choice([0, 60, 600])
+    return made
+
+
+def tolerations(rng):
+    return [toleration(rng) for _ in range(rng.choice([0, 1, 2, 4]))]
+
+
+CLASSES = [
+    priority_class("low", 10, preemptionPolicy="Never"),
+    priority_class("normal", 1000),
+    priority_class("high", 100_000),
+    runtime_class("plain"),
+    runtime_class("heavy", {"cpu": "0.25", "memory": "120Mi"}),
+    runtime_class("placed", nodeSelector={"a.example/pool": "x"}),
+    runtime_class(
+        "sandboxed",
+        {"cpu": "100m"},
+        nodeSelector={"a.example/pool": "x", "sandbox": "yes"},
+        tolerations=[
+            {"key": "sandbox", "operator": "Exists", "effect": "NoSchedule"},
+            {"key": "gpu", "operator": "Equal", "value": "x", "effect": "NoExecute", "tolerationSeconds": 300},
+            {"key": "a.example/pool", "value": "x"},
+        ],
+    ),
+]
+
+
+def classed_pod(rng, name, namespace, **spec):
+    """A pod that may name classes, and may contradict them."""
+    choices = {
+        "tolerations": (0.7, tolerations(rng)),
+        "nodeSelector": (0.3, rng.choice([{}, {"zone": "1"}, {"a.example/pool": "x"}, {"a.example/pool": "y"}])),
+        "runtimeClassName": (0.5, rng.choice(["plain", "heavy", "placed", "sandboxed"] * 4 + ["absent"])),
+        "priorityClassName": (0.4, rng.choice(["low", "normal", "high"] * 4 + ["system-node-critical", "absent"])),
+        "overhead": (0.05, rng.choice([{"cpu": "0.1"}, {"cpu": "250m", "memory": "120Mi"}])),
+    }
+    spec |= {field: value for field, (chance, value) in choices.items() if rng.random() < chance}
+    return pod(*spec.pop("containers", ()), name=name, namespace=namespace, **spec)
+
+
+def _requirement(rng):
+    operator = rng.choice(["In", "In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"])
+    values = {"In": rng.sample("123", 2), "NotIn": rng.sample("123", 1), "Gt": ["1"], "Lt": ["3"]}.get(operator)
+    return {"key": rng.choice(["zone", "tier"]), "operator": operator} | ({"values": values} if values else {})
+
+
+def pod_and_nodes(rng, pair, namespace):
+    """A pod, and the few nodes that only it selects."""
+    nodes = []
+    for index in range(rng.randint(1, 4)):
+        labels = {"pair": pair} | {key: rng.choice("1233x") for key in ("zone", "tier") if rng.random() < 0.8}
+        taints = [f"{key}={rng.choice('xy')}:{rng.choice(EFFECTS)}" for key in KEYS if rng.random() < 0.15]
+        sizes = {"cpu": rng.choice(["1500m", "3", "4", "8", "20"]), "memory": rng.choice(["1Gi", "4Gi", "8G", "32Gi"])}
+        sizes |= rng.choice([{"ephemeral-storage": "20Gi"}] * 4 + [{"ephemeral-storage": "1Gi"}, {}])
+        sizes |= rng.choice([{}, {GPU: "2"}, {GPU: "8"}]) | rng.choice([{}] * 30 + [{"pods": "0"}])
+        nodes.append(node(f"{pair}-{index}", *taints, labels=labels, **sizes))
+    spec = sized_spec(rng) | {"tolerations": tolerations(rng), "nodeSelector": {"pair": pair}}
+    if rng.random() < 0.2:
+        spec["nodeSelector"]["zone"] = rng.choice("123")
+    if rng.random() < 0.2:
+        spec["runtimeClassName"] = "heavy"
+    if rng.random() < 0.6:
+        terms = [
+            {"matchExpressions": [_requirement(rng) for _ in range(rng.randint(0, 2))]}
+            for _ in range(rng.randint(1, 3))
+        ]
+        for term in terms:
+            if rng.random() < 0.3:
+                values = [f"{pair}-{rng.randint(0, 2)}"]
+                term["matchFields"] = [
+                    {"key": "metadata.name", "operator": rng.choice(["In", "NotIn"]), "values": values}
+                ]
+        spec["affinity"] = {
+            "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+        }
+    return pod(*spec.pop("containers"), name=pair, namespace=namespace, **spec), nodes
