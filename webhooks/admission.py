@@ -27,6 +27,7 @@ SUBJECT_TYPES: dict[kinds.Kind, type[Subject]] = {
     kinds.NODE: Node,
     **dict.fromkeys(kinds.WORKLOADS, Workload),
 }
+SUBJECT_KINDS = {kind.type_meta: kind for kind in SUBJECT_TYPES}
 
 
 class Phase(enum.StrEnum):

@@ -14,7 +14,7 @@ from webhooks.kube.objects import LimitRange, Node, NodeMetadata, NodeSpec, Node
 from webhooks.kube.quantity import ResourceList
 from webhooks.kube.resources import check_quantities
 
-FACT_KINDS = {(kind.api_version, kind.name): kind for kind in FACT_TYPES}
+FACT_KINDS = {kind.type_meta: kind for kind in FACT_TYPES}
 
 
 def to_list(facts: Iterable[tuple[kinds.Kind, Fact]]) -> dict[str, object]:

@@ -6,7 +6,7 @@ from collections import Counter
 from devcluster.client import Object, manifest
 from devcluster.control_plane import ControlPlane
 from devcluster.replica import Replica
-from webhooks.admission import SUBJECT_TYPES
+from webhooks.admission import SUBJECT_KINDS
 from webhooks.cli.terminal import complain
 from webhooks.dryrun import sources
 from webhooks.dryrun.results import Report
@@ -15,8 +15,6 @@ from webhooks.kube import kinds, workloads
 from webhooks.kube.manifests import Manifest, without_nulls
 from webhooks.snapshot import FACT_KINDS
 from webhooks.text import printable
-
-_JUDGED = {(kind.api_version, kind.name): kind for kind in SUBJECT_TYPES}
 
 
 def read(paths: list[str]) -> list[Manifest]:
@@ -28,7 +26,7 @@ def read(paths: list[str]) -> list[Manifest]:
     ]
     for error in report.errors:
         complain(str(error))
-    if not any(each.type_meta in _JUDGED for each in found):
+    if not any(each.type_meta in SUBJECT_KINDS for each in found):
         raise UserError("there is no Pod, workload or Node in these paths")
     return found
 
@@ -36,7 +34,7 @@ def read(paths: list[str]) -> list[Manifest]:
 def pod_of(value: Object) -> Object:
     """The pod that a workload's controller would send, had the demo one."""
     template = value
-    for step in workloads.template_path(_JUDGED[value["apiVersion"], value["kind"]]):
+    for step in workloads.template_path(SUBJECT_KINDS[value["apiVersion"], value["kind"]]):
         template = template[str(step)]
     spec = dict(template["spec"])
     claims = [each["metadata"]["name"] for each in value["spec"].get("volumeClaimTemplates", ())]
@@ -58,7 +56,7 @@ def _send(plane: ControlPlane, replica: Replica, value: Object) -> tuple[str, st
     said = done.stderr.replace('error when creating "STDIN": ', "")
     if done.returncode:
         return "denied" if 'kube-admit.io" denied' in said else "refused", said
-    if _JUDGED[value["apiVersion"], value["kind"]] in kinds.WORKLOADS:
+    if SUBJECT_KINDS[value["apiVersion"], value["kind"]] in kinds.WORKLOADS:
         plane.kubectl("create", "--dry-run=server", "--validate=ignore", "-f", "-", stdin=json.dumps(pod_of(value)))
     return "patched" if patches() > before else "admitted", said
 
@@ -68,11 +66,11 @@ def run(plane: ControlPlane, replica: Replica, manifests: list[Manifest]) -> boo
     for namespace in {value.get("metadata", {}).get("namespace") for _, value in values} - {None}:
         plane.client.create(manifest("Namespace", namespace))
     for each, value in values:
-        if each.type_meta in FACT_KINDS and each.type_meta not in _JUDGED:
+        if each.type_meta in FACT_KINDS and each.type_meta not in SUBJECT_KINDS:
             plane.kubectl("apply", "-f", "-", stdin=json.dumps(value))
     counts = Counter[str]()
     for each, value in values:
-        if each.type_meta not in _JUDGED:
+        if each.type_meta not in SUBJECT_KINDS:
             counts["skipped"] += 1
             continue
         outcome, said = _send(plane, replica, value)

@@ -8,7 +8,7 @@ import jsonpatch
 import msgspec
 from msgspec.structs import replace
 
-from webhooks.admission import SUBJECT_TYPES, Subject
+from webhooks.admission import SUBJECT_KINDS, SUBJECT_TYPES, Subject
 from webhooks.decision import Finding, Outcome, Reason
 from webhooks.dryrun import sources
 from webhooks.dryrun.api_server import ApiServer
@@ -26,7 +26,6 @@ from webhooks.snapshot import FACT_KINDS, read_fact
 
 T = TypeVar("T")
 
-_JUDGED = {(kind.api_version, kind.name): kind for kind in SUBJECT_TYPES}
 _JUDGED_BY_NAME = {kind.name: kind for kind in SUBJECT_TYPES}
 
 
@@ -75,7 +74,7 @@ def check(
 
 
 def _judge(manifest: Manifest, api_server: ApiServer, default_namespace: str) -> Result | None:
-    kind = _JUDGED.get(manifest.type_meta)
+    kind = SUBJECT_KINDS.get(manifest.type_meta)
     if kind is None:
         return None
     subject = manifest.typed(SUBJECT_TYPES[kind])

@@ -17,6 +17,10 @@ class Kind(Struct, frozen=True):
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
 
+    @property
+    def type_meta(self) -> tuple[str, str]:
+        return self.api_version, self.name
+
     def path(self, name: str = "", namespace: str = "") -> str:
         root = "apis" if self.group else "api"
         scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""

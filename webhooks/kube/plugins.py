@@ -80,7 +80,8 @@ def _runtime_class(draft: Draft, cluster: Cluster) -> list[Refusal]:
     if found is None:
         return [_missing("RuntimeClass", "runtimeClassName", f"RuntimeClass {name}")]
     refusals = [Refusal("RuntimeClass", path, detail) for path, detail in classes.conflicts(draft.spec, found)]
-    if not refusals:
+    # An overhead that the class lacks is refused only later, and the webhooks see the pod meanwhile.
+    if all(refusal.path == ("spec", "overhead") for refusal in refusals):
         classes.set_overhead_and_selector(draft, found)
         if found.scheduling is not None:
             merged = [*(draft.spec.tolerations or ()), *classes.tolerations(found)]
