@@ -1,0 +1,59 @@
+"""Resident memory of a server that watches a large cluster, under load and under large reviews."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+from benchmarks import reviews
+from benchmarks.nodes import realistic_node
+from benchmarks.setting import CLASSES, POLICY, Row, Setting, namespaces
+from devcluster.control_plane import ControlPlane
+from devcluster.replica import Replica
+from webhooks.server.webhook import MAX_BODY_BYTES
+
+_COUNT, _REVIEWS, _AT_ONCE = 5000, 200_000, 16
+_CHART_LIMIT_MIB = 512
+
+
+def measure(setting: Setting) -> Iterator[Row]:
+    corpus, policy = reviews.varied(setting), setting.home / "policy.yaml"
+    policy.write_text(f"{POLICY.read_text()}fit: {{mode: enforce}}\nnodeIdentity: {{}}\n")
+    with contextlib.ExitStack() as stack:
+        plane, pool = stack.enter_context(ControlPlane(setting.home)), stack.enter_context(ThreadPoolExecutor(_AT_ONCE))
+        nodes = list(map(realistic_node, range(_COUNT)))
+        list(pool.map(plane.client.add, [*CLASSES, *namespaces(_COUNT), *nodes]))
+        flags = [f"--policy={policy}", f"--cert-dir={setting.cert_dir}", "--register", "--url={url}"]
+        replica = stack.enter_context(Replica(setting.home, flags, plane.environment)).registered()
+        corpus = [
+            reviews.patched(each, reviews.ask(setting, f"{replica.url}/mutate", each)) for each in corpus[::2]
+        ] + corpus[1::2]
+
+        def work() -> int:
+            """Some reviews of each kind, and a tenth of the nodes' heartbeats."""
+            status = {
+                "status": {"conditions": [{"type": "Ready", "status": "True", "message": str(datetime.now(UTC))}]}
+            }
+            list(pool.map(lambda node: plane.client.patch(node, status, subresource="status").object, nodes[::10]))
+            return sum(
+                reviews.send(setting, f"{replica.url}/{route}", corpus, 2).requests for route in ("mutate", "validate")
+            )
+
+        work()
+        warm, served = replica.resident_mib(), 0
+        while served < _REVIEWS:
+            served += work()
+        after, peak = replica.resident_mib(), replica.resident_mib(peak=True)
+        yield Row("Peak memory with 5,000 nodes and 5,000 namespaces", f"{peak:.0f} MiB", "under 150 MiB", peak < 150)
+        growth = f"{after - warm:+.1f} MiB ({warm:.0f} to {after:.0f})"
+        yield Row(f"Its growth over {_REVIEWS:,} reviews", growth, "flat: within 2%", after <= warm * 1.02)
+
+        corpus[0]["request"]["object"]["metadata"]["annotations"] = {"padding": "x" * (MAX_BODY_BYTES - 2**16)}
+        largest = json.dumps(corpus[0]).encode()
+        list(pool.map(lambda _: reviews.ask(setting, f"{replica.url}/validate", largest), range(_AT_ONCE)))
+        peak = replica.resident_mib(peak=True)
+        target = f"under the chart's {_CHART_LIMIT_MIB} MiB"
+        yield Row(
+            f"Its peak with {_AT_ONCE} reviews of 40 MiB at once", f"{peak:.0f} MiB", target, peak < _CHART_LIMIT_MIB
+        )
