@@ -1,0 +1,35 @@
+import re
+
+import pytest
+
+from tests.support.deciding import policy_of
+from tests.support.objects import ROOT
+from webhooks.decision import Reason
+from webhooks.server.metrics import Metrics
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+POLICIES = [
+    re.sub(r"apiVersion: .*\nkind: Policy\n", "", block)
+    for page in PAGES
+    for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)
+    if page.name != "check.md"
+]
+
+
+@pytest.mark.parametrize("body", POLICIES, ids=lambda body: body.partition(":")[0])
+def test_every_example_policy_loads(body):
+    policy = policy_of(body)
+    assert policy.pod_sections or policy.node_rules
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (path or page.name)).read_text(), re.MULTILINE)
+        assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings]
+
+
+def test_every_reason_and_metric_is_documented():
+    manual = "".join(page.read_text() for page in PAGES)
+    metrics = [each.name.removeprefix("kube_admit_") for each in Metrics().registry.collect() if "kube_admit" in each.name]
+    assert [name for name in (*Reason, *metrics) if f"`{name}" not in manual] == []
