@@ -1,6 +1,7 @@
 """The webhook configurations that a policy needs. Pure: `cluster.registrar` writes them."""
 
 import base64
+import re
 from collections.abc import Sequence
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -47,7 +48,7 @@ class Target(msgspec.Struct, frozen=True):
             raise UserError(f"--service {self.service!r} is not the name of a Service")
         try:
             parts = urlsplit(self.url or "https://service")
-            is_valid = parts.scheme == "https" and parts.hostname and parts.port != 0
+            is_valid = parts.scheme == "https" and re.fullmatch(r"[-a-z0-9_.:]+", parts.hostname or "") and parts.port != 0
         except ValueError:
             is_valid = False
         if not is_valid or parts.query or parts.fragment or parts.username:

@@ -53,6 +53,12 @@ def test_what_is_checked_and_what_is_skipped(checked, text, summary):
     assert (tuple(report.summary.values()), report.errors) == (summary, [])
 
 
+@pytest.mark.parametrize("change", [{"apiVersion": "extensions/v1beta1"}, {"kind": "deployment"}])
+def test_a_type_that_no_cluster_serves_is_skipped_with_a_notice(checked, change):
+    (notice,) = checked([workload("Deployment", LARGE) | change]).notices
+    assert "clusters serve apps/v1 Deployment" in str(notice)
+
+
 def test_a_duplicate_key_is_read_as_kubectl_reads_it_and_warned_about(checked):
     text = "apiVersion: v1\nkind: Pod\nspec:\n  containers:\n  - resources:\n"
     text += "      requests: {cpu: 9}\n      requests: {memory: 1}\n"

@@ -36,14 +36,15 @@ class NodeController:
         self._trackers: dict[str, DaemonSetTracker] = {}
 
     def see(self, name: str, node: Node | None) -> None:
-        self._unrecorded.pop(name, None)
-        self._starting.pop(name, None)
         annotations = (node and node.metadata.annotations) or {}
         if node and node_marks.REGISTERED_BY not in annotations:
             self._unrecorded[name] = node.metadata.creation_timestamp or ""
+        else:
+            self._unrecorded.pop(name, None)
         if node and node_marks.STARTUP_TAINTS in annotations:
             self._starting[name] = node
         else:
+            self._starting.pop(name, None)
             self._told.pop(name, None)
         if name in self._starting or self._was_missed(self._unrecorded.get(name)):
             self._wake.set()

@@ -26,7 +26,7 @@ from webhooks.snapshot import FACT_KINDS, read_fact
 
 T = TypeVar("T")
 
-_JUDGED_BY_NAME = {kind.name: kind for kind in SUBJECT_TYPES}
+_JUDGED_BY_NAME = {kind.name.lower(): kind for kind in SUBJECT_TYPES}
 
 
 class Progress(Protocol):
@@ -112,10 +112,10 @@ def _repeat(duplicate: DuplicateKey) -> str:
 def _notices(manifest: Manifest) -> list[FileError]:
     notices = [FileError(manifest.file, each.line, _repeat(each)) for each in manifest.duplicates]
     api_version, name = manifest.type_meta
-    kind = _JUDGED_BY_NAME.get(name)
+    kind = _JUDGED_BY_NAME.get(name.lower())
     # A group with a dot belongs to a custom resource that only shares the name.
-    if kind and api_version != kind.api_version and "." not in api_version:
-        cause = f"skipped: clusters serve {name} as {kind.api_version}, not {api_version}"
+    if kind and manifest.type_meta != kind.type_meta and "." not in api_version:
+        cause = f"skipped: clusters serve {kind.api_version} {kind.name}, not {api_version} {name}"
         notices.append(FileError(manifest.file, manifest.line(("apiVersion",)), cause))
     return notices
 

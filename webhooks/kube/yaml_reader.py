@@ -31,8 +31,9 @@ def read_yaml(text: str) -> Iterator[Document]:
         # kubectl ends the last line itself, which shows in a block scalar there.
         yield from _Reader(text if text.endswith("\n") else text + "\n").documents()
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ParseError(line, f"not valid YAML: {error.problem}") from None
+        mark = error.problem_mark
+        hint = "; indent with spaces, not tabs" if mark and text[mark.index : mark.index + 1] == "\t" else ""
+        raise ParseError(mark.line + 1 if mark else 1, f"not valid YAML: {error.problem}{hint}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise ParseError(line, f"not valid YAML: {error.reason}") from None

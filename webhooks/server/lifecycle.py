@@ -157,7 +157,7 @@ class Server:
             self._background.append(source.follow)
         else:
             assert api is not None
-            hosts = {settings.options.target.host, "localhost", "127.0.0.1"}
+            hosts = {settings.options.target.host, "localhost", "127.0.0.1", settings.host} - {"", "0.0.0.0", "::"}
             source = FromSecret(served, api, self._namespace, hosts, settings.settle_seconds)
             await source.keep()
             await self._wake_on(api, kinds.SECRET, secret.NAME, wake, self._namespace)

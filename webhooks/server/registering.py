@@ -14,7 +14,7 @@ from webhooks.server.metrics import Metrics
 from webhooks.server.policy_file import PolicyFile
 
 _IDLE_SECONDS = 60.0
-_STATES = ("pending", "registered", "paused")
+_STATES = ("pending", "registered", "paused", "missing")
 
 
 class Registering:
@@ -59,6 +59,10 @@ class Registering:
                 await registrar.apply(api, policy, self._options, await self._trust())
                 self._applied = policy
                 self._enter("registered")
+        else:
+            # Whoever deleted them may be uninstalling us, so this is reported and not undone.
+            is_whole = len(await registrar.registered(api)) == len(registrar.CONFIGURATIONS)
+            self._enter("registered" if is_whole else "missing")
         return _IDLE_SECONDS
 
     async def _prove_reachable(self) -> None:
