@@ -23,7 +23,7 @@ from webhooks.errors import FileError
 from webhooks.facts import Facts
 from webhooks.kube import files, kinds
 from webhooks.kube.objects import Versioned
-from webhooks.server import listeners
+from webhooks.server import allocator, listeners
 from webhooks.server.certificates import FromFolder, FromSecret, Served
 from webhooks.server.metrics import Metrics
 from webhooks.server.policy_file import PolicyFile
@@ -80,6 +80,7 @@ class Server:
         self._stop = asyncio.Event()
 
     async def run(self) -> None:
+        allocator.return_large_blocks()
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGTERM, self._drain)
         loop.add_signal_handler(signal.SIGINT, self._stop.set)
