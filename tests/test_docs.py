@@ -31,5 +31,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_reason_and_metric_is_documented():
     manual = "".join(page.read_text() for page in PAGES)
-    metrics = [each.name.removeprefix("kube_admit_") for each in Metrics().registry.collect() if "kube_admit" in each.name]
+    metrics = [
+        each.name.removeprefix("kube_admit_") for each in Metrics().registry.collect() if "kube_admit" in each.name
+    ]
     assert [name for name in (*Reason, *metrics) if f"`{name}" not in manual] == []

@@ -17,6 +17,8 @@ from webhooks.policy import Policy
 NAME = "kube-admit"
 MANAGED_BY = {"app.kubernetes.io/managed-by": NAME}
 ENFORCING_SINCE = "kube-admit.io/node-identity-since"
+# Every startup taint that a registered policy has waited on, as key:effect.
+AWAITED_TAINTS = "kube-admit.io/awaited-taints"
 # The server acknowledges an object with this annotation in a warning, which shows that it was called.
 PROBE = "kube-admit.io/probe"
 TIMEOUT_SECONDS = 5
@@ -48,7 +50,9 @@ class Target(msgspec.Struct, frozen=True):
             raise UserError(f"--service {self.service!r} is not the name of a Service")
         try:
             parts = urlsplit(self.url or "https://service")
-            is_valid = parts.scheme == "https" and re.fullmatch(r"[-a-z0-9_.:]+", parts.hostname or "") and parts.port != 0
+            is_valid = (
+                parts.scheme == "https" and re.fullmatch(r"[-a-z0-9_.:]+", parts.hostname or "") and parts.port != 0
+            )
         except ValueError:
             is_valid = False
         if not is_valid or parts.query or parts.fragment or parts.username:

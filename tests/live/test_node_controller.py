@@ -69,7 +69,7 @@ def test_a_startup_taint_is_there_from_the_first_goes_when_all_is_ready_and_neve
 
 
 def test_a_missing_daemon_set_blocks_with_an_event_until_the_rule_is_removed(cluster):
-    cluster.serve(waiting_for("default/absent"))
+    replica = cluster.serve(waiting_for("default/absent"))
     cluster.client.add(node("n1"), node("lifted-by-an-agent"))
     wait_for(lambda: events(cluster, "n1") == ["DaemonSetMissing"], "the event")
     assert taints(cluster, "n1") == {STARTING}
@@ -78,8 +78,19 @@ def test_a_missing_daemon_set_blocks_with_an_event_until_the_rule_is_removed(clu
     assert cluster.client.patch(node("lifted-by-an-agent"), {"spec": {"taints": None}}, user=User("agent")).ok
     wait_for(lambda: PENDING not in annotations(cluster, "lifted-by-an-agent"), "the record to go")
 
+    replica.stop()
     cluster.write_policy("priority: {}")
+    replica.start()
     wait_for(lambda: not taints(cluster, "n1"), "the lift")
+
+
+def test_a_kubelet_cannot_have_the_server_lift_an_admins_taint(cluster):
+    cluster.serve(f"mode: warn\n{waiting_for()}")
+    cluster.client.add(node("n1", "suspect:NoExecute"))
+    forged = {PENDING: '[{"rule": "gone", "key": "suspect", "effect": "NoExecute"}]'}
+    assert cluster.client.patch(node("n1"), {"metadata": {"annotations": forged}}, user=kubelet("n1")).ok
+    time.sleep(1)
+    assert taints(cluster, "n1") == {"suspect:NoExecute"}
 
 
 def test_two_replicas_lose_no_other_writers_taint_and_record_each_event_once(cluster):

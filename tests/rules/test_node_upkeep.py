@@ -9,18 +9,13 @@ RULE = "nodeIdentity: {rules: [{name: a, %s: [{key: k, effect: NoSchedule}]}]}"
 
 
 @pytest.mark.parametrize(
-    ("policy", "taint", "is_lifted"),
-    [
-        ("nodeIdentity: {}", "k:NoSchedule", True),
-        (RULE % "taints", "k:NoSchedule", False),
-        (RULE % "startupTaints", "k:NoSchedule", False),
-        ("nodeIdentity: {}", QUARANTINE, False),
-    ],
-    ids=["rule removed", "made permanent", "left to an agent", "quarantine"],
+    ("policy", "is_lifted"),
+    [("nodeIdentity: {}", True), (RULE % "taints", False), (RULE % "startupTaints", False)],
+    ids=["rule removed", "made permanent", "left to an agent"],
 )
-def test_a_recorded_taint_that_no_longer_waits_for_anything(policy, taint, is_lifted):
-    recorded = f'[{{"rule": "a", "key": "{taint.partition(":")[0]}", "effect": "NoSchedule"}}]'
-    change = lift(subject_of(node("n1", taint, annotations={STARTUP_TAINTS: recorded})), policy_of(policy), {})
+def test_a_recorded_taint_that_no_longer_waits_for_anything(policy, is_lifted):
+    recorded = {STARTUP_TAINTS: '[{"rule": "a", "key": "k", "effect": "NoSchedule"}]'}
+    change = lift(subject_of(node("n1", "k:NoSchedule", annotations=recorded)), policy_of(policy), {}, {"k:NoSchedule"})
     assert (not change.taints, change.annotations) == (is_lifted, {STARTUP_TAINTS: None})
 
 

@@ -22,13 +22,16 @@ from webhooks.rules.node_upkeep import Change, Notice
 
 # A first, empty list of a DaemonSet wakes nobody.
 _RECHECK_SECONDS = 2.0
+# Timestamps are RFC 3339 in UTC, so they compare as text, and this comes after them all.
+_NEVER = "never"
 
 
 class NodeController:
     def __init__(self, api: Api, policy: Callable[[], Policy], watch_seconds: int) -> None:
         self._api, self._policy, self._watch_seconds = api, policy, watch_seconds
         self._wake = asyncio.Event()
-        self._enforcing_since: str | None = None
+        self._enforcing_since = _NEVER
+        self._ever_awaited: set[str] = set()
         # Creation times only: in a cluster older than the policy this is every node.
         self._unrecorded: dict[str, str] = {}
         self._starting: dict[str, Node] = {}
@@ -46,15 +49,12 @@ class NodeController:
         else:
             self._starting.pop(name, None)
             self._told.pop(name, None)
-        if name in self._starting or self._was_missed(self._unrecorded.get(name)):
+        if name in self._starting or self._unrecorded.get(name, "") >= self._enforcing_since:
             self._wake.set()
 
-    def _was_missed(self, created: str | None) -> bool:
-        # Both are RFC 3339 in UTC, so they compare as text.
-        return bool(created and self._enforcing_since and created >= self._enforcing_since)
-
     def _registration_changed(self, _: Name, configuration: Configuration | None) -> None:
-        self._enforcing_since = configuration.enforcing_since if configuration else None
+        self._enforcing_since = (configuration and configuration.enforcing_since) or _NEVER
+        self._ever_awaited.update(configuration.awaited_taints if configuration else ())
         self._wake.set()
 
     async def run(self) -> None:
@@ -81,12 +81,18 @@ class NodeController:
     async def _tend_all(self) -> float:
         policy = self._policy()
         self._track({ref for rule in policy.node_rules for spec in rule.startup_taints for ref in spec.until_ready})
-        due = [name for name, created in self._unrecorded.items() if self._must_repair(policy, created)]
-        due += [name for name, node in self._starting.items() if self._change(policy, node)]
+        self._ever_awaited |= policy.awaited_taints
+        since = self._repairs_since(policy)
+        missed = [name for name, created in self._unrecorded.items() if created >= since]
         failure = None
-        for name in dict.fromkeys(due):
+        for name, seen in (self._starting | dict.fromkeys(missed)).items():
+            # Reviews share this thread, and a scale-up may bring a thousand nodes.
+            await asyncio.sleep(0)
             try:
-                await self._tend(policy, name)
+                # After a conflict the watch brings the newer node, and with it another try.
+                with ignoring(404, 409):
+                    if seen is None or self._change(policy, seen):
+                        await self._tend(policy, name)
             except ApiError as error:
                 # One node that another webhook guards must not hold up the rest.
                 if error.status in (0, 401, 429):
@@ -94,18 +100,19 @@ class NodeController:
                 failure = error
         if failure:
             raise failure
-        # Reviews share this thread, so a burst of node updates is handled in batches.
+        # A burst of node updates is then handled as one batch.
         await asyncio.sleep(0.1)
         return _RECHECK_SECONDS
 
-    def _must_repair(self, policy: Policy, created: str | None) -> bool:
-        return bool(policy.node_identity and policy.node_identity.enforces_anything and self._was_missed(created))
+    def _repairs_since(self, policy: Policy) -> str:
+        return self._enforcing_since if policy.node_identity and policy.node_identity.enforces_anything else _NEVER
 
     def _change(self, policy: Policy, node: Node) -> Change | None:
         is_recorded = node_marks.REGISTERED_BY in (node.metadata.annotations or ())
-        if policy.node_identity and not is_recorded and self._must_repair(policy, node.metadata.creation_timestamp):
+        was_missed = not is_recorded and (node.metadata.creation_timestamp or "") >= self._repairs_since(policy)
+        if policy.node_identity and was_missed:
             return node_upkeep.repair(node, policy.node_identity)
-        change = node_upkeep.lift(node, policy, self._trackers)
+        change = node_upkeep.lift(node, policy, self._trackers, self._ever_awaited)
         is_news = not self._told.get(node.metadata.name, set()).issuperset(change.notices)
         return change if change.annotations or is_news else None
 

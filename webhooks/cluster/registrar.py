@@ -11,7 +11,7 @@ from webhooks.errors import UserError
 from webhooks.kube import kinds
 from webhooks.kube.objects import Struct, Versioned, VersionedMetadata
 from webhooks.policy import Policy
-from webhooks.registration import ENFORCING_SINCE, MANAGED_BY, NAME, Options, Target
+from webhooks.registration import AWAITED_TAINTS, ENFORCING_SINCE, MANAGED_BY, NAME, Options, Target
 
 PAUSED = "kube-admit-paused"
 # In the order to create them: a validation may rest on a default that only the mutation gives.
@@ -48,6 +48,10 @@ class Configuration(Struct, frozen=True):
     def enforcing_since(self) -> str | None:
         return (self.metadata.annotations or {}).get(ENFORCING_SINCE)
 
+    @property
+    def awaited_taints(self) -> set[str]:
+        return set((self.metadata.annotations or {}).get(AWAITED_TAINTS, "").split())
+
 
 async def registered(api: Api) -> dict[kinds.Kind, Configuration]:
     return {kind: found for kind in CONFIGURATIONS if (found := await api.get(kind, Configuration, NAME))}
@@ -80,18 +84,25 @@ async def _write(
     api: Api, kind: kinds.Kind, hooks: list[registration.Webhook], policy: Policy, owner: dict[str, object]
 ) -> None:
     present = await api.get(kind, Configuration, NAME)
-    since = None
-    if kind is kinds.MUTATING and policy.node_identity and policy.node_identity.enforces_anything:
-        # Timestamps are whole seconds. Rounding up keeps a node from just before this moment untouched.
-        since = (present and present.enforcing_since) or f"{await api.now() + timedelta(seconds=1):%Y-%m-%dT%H:%M:%SZ}"
+    history = await _history(api, policy, present) if kind is kinds.MUTATING else {}
     if present is None:
-        annotations = {ENFORCING_SINCE: since} if since else {}
+        annotations = {key: value for key, value in history.items() if value}
         await api.apply(kind, NAME, registration.configuration(kind, hooks, NAME, annotations=annotations, **owner))
     else:
         # A merge patch replaces the list whole. An apply would keep a webhook in which someone else set a field.
-        version = present.metadata.resource_version
-        metadata = {"resourceVersion": version, "annotations": {ENFORCING_SINCE: since}, **owner}
+        metadata = {"resourceVersion": present.metadata.resource_version, "annotations": history, **owner}
         await api.patch(kind, NAME, registration.configuration(kind, hooks, NAME, **metadata))
+
+
+async def _history(api: Api, policy: Policy, present: Configuration | None) -> dict[str, str | None]:
+    """What the node controller must know of earlier policies, kept where no node can write."""
+    since = None
+    if policy.node_identity and policy.node_identity.enforces_anything:
+        # Timestamps are whole seconds. Rounding up keeps a node from just before this moment untouched.
+        now = await api.now() + timedelta(seconds=1)
+        since = (present and present.enforcing_since) or f"{now:%Y-%m-%dT%H:%M:%SZ}"
+    awaited = policy.awaited_taints | (present.awaited_taints if present else set())
+    return {ENFORCING_SINCE: since, AWAITED_TAINTS: " ".join(sorted(awaited)) or None}
 
 
 async def remove(api: Api) -> None:

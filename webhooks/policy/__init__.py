@@ -40,6 +40,12 @@ class Policy(Compiled, frozen=True, kw_only=True):
     def node_rules(self) -> tuple[NodeRule, ...]:
         return self.node_identity.rules if self.node_identity else ()
 
+    @cached_property
+    def awaited_taints(self) -> set[str]:
+        """The startup taints that the server lifts, as key:effect."""
+        specs = (spec for rule in self.node_rules for spec in rule.startup_taints)
+        return {f"{spec.key}:{spec.effect}" for spec in specs if spec.until_ready}
+
     def exempts(self, namespace: str, install_namespace: str) -> bool:
         return namespace in ("kube-system", install_namespace) or namespace in self.exempt_namespaces
 

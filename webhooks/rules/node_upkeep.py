@@ -3,7 +3,7 @@
 Reads the node's name, labels, taints and annotations.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Literal, Protocol
 
 from webhooks import node_marks
@@ -49,11 +49,12 @@ def repair(node: Node, section: NodeIdentity) -> Change:
     return Change(node_marks.with_taints(node.spec.taints, wanted), annotations, [notice])
 
 
-def lift(node: Node, policy: Policy, daemon_sets: Mapping[str, DaemonSetState]) -> Change:
+def lift(node: Node, policy: Policy, daemon_sets: Mapping[str, DaemonSetState], ever_awaited: Container[str]) -> Change:
+    """While nothing enforces, a kubelet can write the record. So only taints in `ever_awaited` are ever lifted."""
     awaited = {
         (rule.name, spec.taint.identity): spec.until_ready for rule in policy.node_rules for spec in rule.startup_taints
     }
-    lasting = {QUARANTINE.identity} | {
+    lasting = {
         spec.taint.identity
         for rule in policy.node_rules
         if rule.match.matches_node(node.metadata.name, node.metadata.labels)
@@ -67,7 +68,9 @@ def lift(node: Node, policy: Policy, daemon_sets: Mapping[str, DaemonSetState]) 
         # An agent lifted it already, or the policy has since made it someone else's to lift.
         if identity not in taints or until_ready == () or (until_ready is None and identity in lasting):
             continue
-        if waiting := [reference for reference in until_ready or () if not daemon_sets[reference].is_done_on(node)]:
+        if f"{entry.key}:{entry.effect}" not in ever_awaited:
+            pending.append(entry)
+        elif waiting := [reference for reference in until_ready or () if not daemon_sets[reference].is_done_on(node)]:
             pending.append(entry)
             notices += [
                 Notice("Warning", "DaemonSetMissing", f"{taints[identity]} stays: DaemonSet {reference} does not exist")
