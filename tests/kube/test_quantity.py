@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from webhooks.kube.quantity import QuantityError, canonical, describe, milli, spell
@@ -47,6 +47,7 @@ def test_messages_use_the_units_that_people_write(resource, written, shown):
 
 
 @given(st.text("0123456789.+-eEinumkKMGTP _x", max_size=30) | st.text() | st.integers() | st.floats())
+@example(1.152921504606847e36)
 def test_any_input_is_read_or_refused_and_its_spellings_keep_its_value(quantity):
     try:
         value = milli(quantity)

@@ -60,6 +60,13 @@ def test_a_fix_caps_containers_then_scales_and_never_reaches_zero(containers, fi
     assert requests_of(applied(value, DENY.create(value).fix.operations)) == requests_of(CLAMP.patched(value)) == fixed
 
 
+def test_a_fix_pins_a_pod_level_request_that_was_only_a_default():
+    judge = Judge(CAP % "deny", limit_range("team", defaultRequest={"cpu": 7}))
+    containers = [container(cpu=1), container("b"), container("c")]
+    value = workload("Job", pod(*containers, resources={"limits": {"cpu": 20}}))
+    assert not judge.create(applied(value, judge.create(value).fix.operations)).violations
+
+
 def test_a_fix_leaves_limits_and_says_when_the_qos_class_changes():
     value = pod(container(limits={"cpu": 7, "memory": "1Gi"}))
     fix = DENY.create(value).fix

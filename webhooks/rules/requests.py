@@ -110,7 +110,13 @@ def _check_pod(admission: PodAdmission, rule: RequestRule) -> None:
 
 
 def _check_containers(admission: PodAdmission, rule: RequestRule) -> None:
-    for holder, container in resources.containers(admission.draft.spec) if rule.container_caps else ():
+    spec = admission.draft.spec
+    # No container requests more than its pod, unless a pod-level request stands in for their total.
+    if not spec.resources and all(
+        admission.requested.get(name, 0) <= most for name, most in rule.container_caps.items()
+    ):
+        return
+    for holder, container in resources.containers(spec):
         requests = resources.container_requests(container)
         for resource, most in rule.container_caps.items():
             if (excess := requests.get(resource, 0) - most) > 0:
