@@ -3,7 +3,6 @@
 import contextlib
 import os
 import ssl
-import sys
 import tempfile
 from collections.abc import Iterator
 
@@ -12,8 +11,8 @@ from certs.issuing import CertificateError, Pair
 
 @contextlib.contextmanager
 def _as_file(content: bytes) -> Iterator[str]:
-    """OpenSSL loads keys only by path. On Linux this one never touches a disk."""
-    if sys.platform == "linux":
+    """OpenSSL loads keys only by path. This one never touches a disk, unless Python lacks memfd, as conda's does."""
+    if hasattr(os, "memfd_create"):
         with open(os.memfd_create("tls"), "wb", buffering=0) as memory:
             memory.write(content)
             yield f"/proc/self/fd/{memory.fileno()}"
