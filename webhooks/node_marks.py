@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from webhooks.kube.objects import Node, Struct, Taint
+from webhooks.kube.objects import Metadata, Node, Struct, Taint
 
 NOT_READY = Taint("node.kubernetes.io/not-ready", effect="NoSchedule")
 QUARANTINE = Taint("kube-admit.io/unverified", effect="NoSchedule")
@@ -14,7 +14,7 @@ STARTUP_TAINTS = "kube-admit.io/startup-taints"
 ANNOTATIONS = (REGISTERED_BY, STARTUP_TAINTS)
 
 
-class PendingTaint(Struct, frozen=True):
+class PendingTaint(Struct, frozen=True, order=True):
     """A startup taint that the server is yet to lift."""
 
     rule: str
@@ -26,9 +26,9 @@ def encode_pending(pending: list[PendingTaint]) -> str | None:
     return msgspec.json.encode(pending).decode() if pending else None
 
 
-def pending_taints(node: Node) -> list[PendingTaint]:
+def decode_pending(metadata: Metadata, annotation: str = STARTUP_TAINTS) -> list[PendingTaint]:
     try:
-        return msgspec.json.decode((node.metadata.annotations or {}).get(STARTUP_TAINTS, ""), type=list[PendingTaint])
+        return msgspec.json.decode((metadata.annotations or {}).get(annotation, ""), type=list[PendingTaint])
     except (msgspec.DecodeError, RecursionError):
         return []
 

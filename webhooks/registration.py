@@ -17,8 +17,9 @@ from webhooks.policy import Policy
 NAME = "kube-admit"
 MANAGED_BY = {"app.kubernetes.io/managed-by": NAME}
 ENFORCING_SINCE = "kube-admit.io/node-identity-since"
-# Every startup taint that a registered policy has waited on, as key:effect.
+# The startup taints that the registered policy waits on, and those that only earlier ones did.
 AWAITED_TAINTS = "kube-admit.io/awaited-taints"
+RETIRED_TAINTS = "kube-admit.io/retired-taints"
 # The server acknowledges an object with this annotation in a warning, which shows that it was called.
 PROBE = "kube-admit.io/probe"
 TIMEOUT_SECONDS = 5

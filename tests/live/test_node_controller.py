@@ -5,7 +5,7 @@ from devcluster.client import User
 from devcluster.processes import wait_for
 from tests.live.cluster import kubelet
 from tests.live.nodes import daemon_set, run_pod, taints
-from tests.support.objects import QUARANTINE, node, taint, taints_of
+from tests.support.objects import QUARANTINE, node, policy_text, taint, taints_of
 
 STARTING = "example.com/starting:NoSchedule"
 PENDING = "kube-admit.io/startup-taints"
@@ -82,6 +82,16 @@ def test_a_missing_daemon_set_blocks_with_an_event_until_the_rule_is_removed(clu
     cluster.write_policy("priority: {}")
     replica.start()
     wait_for(lambda: not taints(cluster, "n1"), "the lift")
+
+
+def test_a_replica_that_has_yet_to_load_a_new_rule_leaves_its_taints_alone(cluster):
+    behind = cluster.home / "behind.yaml"
+    behind.write_text(policy_text("nodeIdentity: {}"))
+    cluster.start(f"--policy={behind}").ready()
+    cluster.serve(waiting_for("default/absent"))
+    cluster.client.add(node("n1"))
+    time.sleep(1)
+    assert taints(cluster, "n1") == {STARTING}
 
 
 def test_a_kubelet_cannot_have_the_server_lift_an_admins_taint(cluster):

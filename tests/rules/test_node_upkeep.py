@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.deciding import policy_of, subject_of
 from tests.support.objects import QUARANTINE, node
-from webhooks.node_marks import STARTUP_TAINTS
+from webhooks.node_marks import STARTUP_TAINTS, PendingTaint
 from webhooks.rules.node_upkeep import lift, repair
 
 RULE = "nodeIdentity: {rules: [{name: a, %s: [{key: k, effect: NoSchedule}]}]}"
@@ -15,7 +15,12 @@ RULE = "nodeIdentity: {rules: [{name: a, %s: [{key: k, effect: NoSchedule}]}]}"
 )
 def test_a_recorded_taint_that_no_longer_waits_for_anything(policy, is_lifted):
     recorded = {STARTUP_TAINTS: '[{"rule": "a", "key": "k", "effect": "NoSchedule"}]'}
-    change = lift(subject_of(node("n1", "k:NoSchedule", annotations=recorded)), policy_of(policy), {}, {"k:NoSchedule"})
+    change = lift(
+        subject_of(node("n1", "k:NoSchedule", annotations=recorded)),
+        policy_of(policy),
+        {},
+        {PendingTaint("a", "k", "NoSchedule")},
+    )
     assert (not change.taints, change.annotations) == (is_lifted, {STARTUP_TAINTS: None})
 
 

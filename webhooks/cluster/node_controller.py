@@ -31,7 +31,8 @@ class NodeController:
         self._api, self._policy, self._watch_seconds = api, policy, watch_seconds
         self._wake = asyncio.Event()
         self._enforcing_since = _NEVER
-        self._ever_awaited: set[str] = set()
+        # From our own earlier policies, and those that the registration has retired.
+        self._once_awaited: set[node_marks.PendingTaint] = set()
         # Creation times only: in a cluster older than the policy this is every node.
         self._unrecorded: dict[str, str] = {}
         self._starting: dict[str, Node] = {}
@@ -54,7 +55,8 @@ class NodeController:
 
     def _registration_changed(self, _: Name, configuration: Configuration | None) -> None:
         self._enforcing_since = (configuration and configuration.enforcing_since) or _NEVER
-        self._ever_awaited.update(configuration.awaited_taints if configuration else ())
+        if configuration:
+            self._once_awaited.update(node_marks.decode_pending(configuration.metadata, registration.RETIRED_TAINTS))
         self._wake.set()
 
     async def run(self) -> None:
@@ -80,8 +82,8 @@ class NodeController:
 
     async def _tend_all(self) -> float:
         policy = self._policy()
-        self._track({ref for rule in policy.node_rules for spec in rule.startup_taints for ref in spec.until_ready})
-        self._ever_awaited |= policy.awaited_taints
+        self._track({reference for references in policy.awaited_taints.values() for reference in references})
+        self._once_awaited.update(policy.awaited_taints)
         since = self._repairs_since(policy)
         missed = [name for name, created in self._unrecorded.items() if created >= since]
         failure = None
@@ -112,7 +114,7 @@ class NodeController:
         was_missed = not is_recorded and (node.metadata.creation_timestamp or "") >= self._repairs_since(policy)
         if policy.node_identity and was_missed:
             return node_upkeep.repair(node, policy.node_identity)
-        change = node_upkeep.lift(node, policy, self._trackers, self._ever_awaited)
+        change = node_upkeep.lift(node, policy, self._trackers, self._once_awaited)
         is_news = not self._told.get(node.metadata.name, set()).issuperset(change.notices)
         return change if change.annotations or is_news else None
 

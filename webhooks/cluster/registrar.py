@@ -10,8 +10,9 @@ from webhooks.cluster.client import Api, ApiError, ignoring
 from webhooks.errors import UserError
 from webhooks.kube import kinds
 from webhooks.kube.objects import Struct, Versioned, VersionedMetadata
+from webhooks.node_marks import decode_pending, encode_pending
 from webhooks.policy import Policy
-from webhooks.registration import AWAITED_TAINTS, ENFORCING_SINCE, MANAGED_BY, NAME, Options, Target
+from webhooks.registration import AWAITED_TAINTS, ENFORCING_SINCE, MANAGED_BY, NAME, RETIRED_TAINTS, Options, Target
 
 PAUSED = "kube-admit-paused"
 # In the order to create them: a validation may rest on a default that only the mutation gives.
@@ -47,10 +48,6 @@ class Configuration(Struct, frozen=True):
     @property
     def enforcing_since(self) -> str | None:
         return (self.metadata.annotations or {}).get(ENFORCING_SINCE)
-
-    @property
-    def awaited_taints(self) -> set[str]:
-        return set((self.metadata.annotations or {}).get(AWAITED_TAINTS, "").split())
 
 
 async def registered(api: Api) -> dict[kinds.Kind, Configuration]:
@@ -101,8 +98,14 @@ async def _history(api: Api, policy: Policy, present: Configuration | None) -> d
         # Timestamps are whole seconds. Rounding up keeps a node from just before this moment untouched.
         now = await api.now() + timedelta(seconds=1)
         since = (present and present.enforcing_since) or f"{now:%Y-%m-%dT%H:%M:%SZ}"
-    awaited = policy.awaited_taints | (present.awaited_taints if present else set())
-    return {ENFORCING_SINCE: since, AWAITED_TAINTS: " ".join(sorted(awaited)) or None}
+    before = {
+        each for key in (AWAITED_TAINTS, RETIRED_TAINTS) if present for each in decode_pending(present.metadata, key)
+    }
+    return {
+        ENFORCING_SINCE: since,
+        AWAITED_TAINTS: encode_pending(sorted(policy.awaited_taints)),
+        RETIRED_TAINTS: encode_pending(sorted(before - policy.awaited_taints.keys())),
+    }
 
 
 async def remove(api: Api) -> None:

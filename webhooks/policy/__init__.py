@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Literal
 
 from webhooks.kube import names
+from webhooks.node_marks import PendingTaint
 from webhooks.policy.fit import Fit, TransientTaints
 from webhooks.policy.nodes import NodeIdentity, NodeRule
 from webhooks.policy.pods import Priority, Requests, ReservedTaints, RuntimeClasses
@@ -41,10 +42,14 @@ class Policy(Compiled, frozen=True, kw_only=True):
         return self.node_identity.rules if self.node_identity else ()
 
     @cached_property
-    def awaited_taints(self) -> set[str]:
-        """The startup taints that the server lifts, as key:effect."""
-        specs = (spec for rule in self.node_rules for spec in rule.startup_taints)
-        return {f"{spec.key}:{spec.effect}" for spec in specs if spec.until_ready}
+    def awaited_taints(self) -> dict[PendingTaint, tuple[str, ...]]:
+        """The startup taints that the server lifts, with the DaemonSets that each waits for."""
+        return {
+            PendingTaint(rule.name, spec.key, spec.effect): spec.until_ready
+            for rule in self.node_rules
+            for spec in rule.startup_taints
+            if spec.until_ready
+        }
 
     def exempts(self, namespace: str, install_namespace: str) -> bool:
         return namespace in ("kube-system", install_namespace) or namespace in self.exempt_namespaces

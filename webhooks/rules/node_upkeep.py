@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 
 from webhooks import node_marks
 from webhooks.kube.objects import Node, Struct, Taint
-from webhooks.node_marks import QUARANTINE, REGISTERED_BY, STARTUP_TAINTS
+from webhooks.node_marks import QUARANTINE, REGISTERED_BY, STARTUP_TAINTS, PendingTaint
 from webhooks.policy import Policy
 from webhooks.policy.nodes import NodeIdentity
 from webhooks.text import listing
@@ -49,28 +49,28 @@ def repair(node: Node, section: NodeIdentity) -> Change:
     return Change(node_marks.with_taints(node.spec.taints, wanted), annotations, [notice])
 
 
-def lift(node: Node, policy: Policy, daemon_sets: Mapping[str, DaemonSetState], ever_awaited: Container[str]) -> Change:
-    """While nothing enforces, a kubelet can write the record. So only taints in `ever_awaited` are ever lifted."""
-    awaited = {
-        (rule.name, spec.taint.identity): spec.until_ready for rule in policy.node_rules for spec in rule.startup_taints
-    }
-    lasting = {
+def lift(
+    node: Node, policy: Policy, daemon_sets: Mapping[str, DaemonSetState], once_awaited: Container[PendingTaint]
+) -> Change:
+    """A record that no known policy explains is left alone.
+
+    It comes from a newer policy that another replica has loaded first, or a kubelet forged it while nothing enforced.
+    """
+    declared = {
         spec.taint.identity
         for rule in policy.node_rules
         if rule.match.matches_node(node.metadata.name, node.metadata.labels)
-        for spec in rule.taints
+        for spec in (*rule.taints, *(each for each in rule.startup_taints if not each.until_ready))
     }
     taints = {taint.identity: taint for taint in node.spec.taints or ()}
-    recorded, pending, notices = node_marks.pending_taints(node), [], []
+    recorded, pending, notices = node_marks.decode_pending(node.metadata), [], []
     for entry in recorded:
-        identity = entry.key, entry.effect
-        until_ready = awaited.get((entry.rule, identity))
+        identity, until_ready = (entry.key, entry.effect), policy.awaited_taints.get(entry, ())
         # An agent lifted it already, or the policy has since made it someone else's to lift.
-        if identity not in taints or until_ready == () or (until_ready is None and identity in lasting):
+        if identity not in taints or (not until_ready and identity in declared):
             continue
-        if f"{entry.key}:{entry.effect}" not in ever_awaited:
-            pending.append(entry)
-        elif waiting := [reference for reference in until_ready or () if not daemon_sets[reference].is_done_on(node)]:
+        waiting = [reference for reference in until_ready if not daemon_sets[reference].is_done_on(node)]
+        if waiting or not (until_ready or entry in once_awaited):
             pending.append(entry)
             notices += [
                 Notice("Warning", "DaemonSetMissing", f"{taints[identity]} stays: DaemonSet {reference} does not exist")
@@ -78,7 +78,7 @@ def lift(node: Node, policy: Policy, daemon_sets: Mapping[str, DaemonSetState], 
                 if daemon_sets[reference].is_missing
             ]
         else:
-            why = f"nothing is left to wait for of {listing(until_ready)}" if until_ready else "its rule was removed"
+            why = f"done waiting for {listing(until_ready)}" if until_ready else "its rule was removed"
             notices.append(Notice("Normal", "StartupTaintLifted", f"Lifted {taints.pop(identity)}: {why}"))
     annotations = {STARTUP_TAINTS: node_marks.encode_pending(pending)} if pending != recorded else {}
     return Change(list(taints.values()), annotations, notices)
