@@ -13,6 +13,7 @@ from pathlib import Path
 from demonstration import own_manifests, tour
 from devcluster.binaries import binary
 from devcluster.control_plane import ControlPlane
+from devcluster.processes import wait_for
 from devcluster.replica import Replica
 from webhooks.cli.terminal import complain, say
 from webhooks.errors import UserError
@@ -60,11 +61,17 @@ def _run(arguments: argparse.Namespace) -> int:
 def _stop(home: Path) -> int:
     if not (home / _PIDS).exists():
         raise UserError(f"{home} is not the folder of a demo that was kept")
-    for pid in (home / _PIDS).read_text().split():
+    pids = (home / _PIDS).read_text().split()
+
+    def kill(pid: str) -> bool:
+        """Returns whether it was still there. The id may have passed to another program since."""
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            # The id may have passed to another program since.
             if os.fsencode(home.resolve().name) in Path(f"/proc/{pid}/cmdline").read_bytes():
                 os.kill(int(pid), signal.SIGKILL)
+                return True
+        return False
+
+    wait_for(lambda: not sum(map(kill, pids)), "the demo's processes to end")
     shutil.rmtree(home)
     return 0
 
