@@ -14,8 +14,10 @@ def _read(path: Path) -> bytes:
         raise CertificateError(f"{path.name} cannot be read: {error.strerror}") from None
 
 
-def read_leaf(folder: Path) -> Pair:
-    return Pair(_read(folder / "tls.crt"), _read(folder / "tls.key"))
+def read_leaf(folder: Path, known: Pair | None = None) -> Pair:
+    """Returns `known` itself if the files still hold it, since checking an RSA key is slow enough to stall reviews."""
+    pems = _read(folder / "tls.crt"), _read(folder / "tls.key")
+    return known if known and pems == (known.certificate_pem, known.key_pem) else Pair(*pems)
 
 
 def read_trust(folder: Path) -> bytes:

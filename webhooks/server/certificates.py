@@ -70,8 +70,11 @@ class FromFolder:
             raise UserError(f"--cert-dir {path}: {error}") from None
 
     def _load(self) -> None:
-        leaf = folder.read_leaf(self._path)
+        in_use = self._served.context.leaf
+        leaf = folder.read_leaf(self._path, in_use)
         trust = folder.read_trust(self._path) if self._publisher else b""
+        if leaf is in_use and trust == self._trust:
+            return
         if trust and not leaf.is_signed_by(trust):
             raise CertificateError("tls.crt is not signed by ca.crt")
         self._served.use(leaf, trust)
