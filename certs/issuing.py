@@ -29,6 +29,11 @@ def parse_bundle(pem: bytes) -> list[x509.Certificate]:
         raise CertificateError("holds no readable PEM certificate") from None
 
 
+def bundle_expires(pem: bytes) -> datetime:
+    """When the last of its authorities does."""
+    return max(each.not_valid_after_utc for each in parse_bundle(pem))
+
+
 def fingerprint(certificate: x509.Certificate) -> str:
     return certificate.fingerprint(hashes.SHA256()).hex()[:16]
 

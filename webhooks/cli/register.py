@@ -9,7 +9,6 @@ from webhooks import registration
 from webhooks.cli import options
 from webhooks.cli.terminal import emit, say
 from webhooks.errors import UserError
-from webhooks.kube import kinds
 from webhooks.kube.files import to_yaml
 from webhooks.policy import Policy
 from webhooks.registration import NAME, Options, Target
@@ -93,11 +92,10 @@ def unregister(
 
     async def delete(api: Api) -> None:
         if dry_run:
-            found = [await api.get(kind, dict[str, object], NAME) for kind in (kinds.MUTATING, kinds.VALIDATING)]
+            found = [await api.get(kind, dict[str, object], NAME) for kind in registrar.CONFIGURATIONS]
             return emit(to_yaml(filter(None, found)))
         # In an emergency nobody remembers --install-namespace, and a pause in the wrong one would not hold.
-        present = await registrar.registered(api)
-        called = {client.service.namespace for each in present.values() for client in each.clients if client.service}
+        called = {client.service.namespace for client in await registrar.registered_clients(api) if client.service}
         try:
             for namespace in called or {install_namespace}:
                 await registrar.pause(api, namespace)

@@ -38,7 +38,7 @@ async def why_unreachable(api: Api, options: Options, ca_bundle: bytes) -> str |
 
 
 async def why_registration_fails(api: Api, namespace: str) -> str | None:
-    clients = [client for each in (await registrar.registered(api)).values() for client in each.clients]
+    clients = await registrar.registered_clients(api)
     if not clients:
         return "no webhook is registered; run `kube-admit register`"
     for target, ca_bundle in {(client.target(namespace), client.ca_bundle) for client in clients}:

@@ -54,6 +54,10 @@ async def registered(api: Api) -> dict[kinds.Kind, Configuration]:
     return {kind: found for kind in CONFIGURATIONS if (found := await api.get(kind, Configuration, NAME))}
 
 
+async def registered_clients(api: Api) -> list[ClientConfig]:
+    return [client for each in (await registered(api)).values() for client in each.clients]
+
+
 async def ownership(api: Api, options: Options) -> dict[str, object]:
     """The metadata that has the garbage collector remove a configuration along with the chart."""
     name = options.owner_cluster_role

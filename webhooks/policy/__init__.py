@@ -3,7 +3,8 @@
 from functools import cached_property
 from typing import Literal
 
-from webhooks.kube import names
+from webhooks.kube import classes, names
+from webhooks.kube.objects import RuntimeClass, Toleration
 from webhooks.node_marks import PendingTaint
 from webhooks.policy.fit import Fit, TransientTaints
 from webhooks.policy.nodes import NodeIdentity, NodeRule
@@ -50,6 +51,11 @@ class Policy(Compiled, frozen=True, kw_only=True):
             for spec in rule.startup_taints
             if spec.until_ready
         }
+
+    def tolerations_of(self, runtime_class: RuntimeClass) -> list[Toleration]:
+        """All that a class brings to its pods: its own, and the extraTolerations under its name."""
+        extra = self.runtime_class.extra.get(runtime_class.metadata.name, ()) if self.runtime_class else ()
+        return [*classes.tolerations(runtime_class), *extra]
 
     def exempts(self, namespace: str, install_namespace: str) -> bool:
         return namespace in ("kube-system", install_namespace) or namespace in self.exempt_namespaces

@@ -9,9 +9,8 @@ from msgspec.structs import replace
 
 from webhooks.admission import PodAdmission
 from webhooks.decision import Reason
-from webhooks.kube import classes
 from webhooks.kube.fields import FieldPath
-from webhooks.kube.objects import Toleration
+from webhooks.kube.objects import Name, RuntimeClass, Toleration
 from webhooks.kube.tolerations import covers, tolerates
 from webhooks.policy.pods import ReservedTaintRule
 
@@ -53,9 +52,7 @@ def _brought_tolerations(admission: PodAdmission) -> list[Toleration]:
     name = admission.draft.spec.runtime_class_name
     if not name:
         return []
-    section = admission.policy.runtime_class
-    runtime_class = admission.runtime_class(name) or classes.NO_RUNTIME_CLASS
-    return [*classes.tolerations(runtime_class), *(section.extra.get(name, ()) if section else ())]
+    return admission.policy.tolerations_of(admission.runtime_class(name) or RuntimeClass(Name(name)))
 
 
 def _unknown_class(admission: PodAdmission) -> str | None:

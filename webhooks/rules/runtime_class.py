@@ -6,9 +6,9 @@ Reads spec.runtimeClassName, tolerations, nodeSelector and overhead.
 from webhooks.admission import PodAdmission
 from webhooks.decision import Reason
 from webhooks.kube import classes, kinds
-from webhooks.kube.objects import Name, PodSpec, RuntimeClass, Toleration
+from webhooks.kube.objects import Name, PodSpec, RuntimeClass
 from webhooks.kube.tolerations import uncovered
-from webhooks.policy.pods import RuntimeClasses
+from webhooks.policy import Policy
 from webhooks.policy.scopes import Scope
 from webhooks.rules import class_choice
 
@@ -26,7 +26,7 @@ def mutate(admission: PodAdmission) -> None:
     if not name or (runtime_class := _usable_class(admission, choice.scope, name)) is None:
         return
     if not choice.scope.enforced:
-        lacking = _lacking_scheduling(draft.spec, section, runtime_class)
+        lacking = _lacking_scheduling(draft.spec, admission.policy, runtime_class)
         if runtime_class.overhead.pod_fixed and not draft.spec.overhead:
             lacking.append("overhead")
         if lacking:
@@ -35,7 +35,7 @@ def mutate(admission: PodAdmission) -> None:
     before = len(draft.operations)
     draft.set(runtime_class_name=name)
     classes.set_overhead_and_selector(draft, runtime_class)
-    draft.tolerate(_lacking_tolerations(draft.spec, section, runtime_class))
+    draft.tolerate(uncovered(admission.policy.tolerations_of(runtime_class), draft.spec.tolerations))
     if len(draft.operations) > before:
         admission.applied.append(choice.scope.id)
 
@@ -54,7 +54,7 @@ def validate(admission: PodAdmission) -> None:
         elif _usable_class(admission, rule, rule.default) and rule.enforced:
             class_choice.check_allowed(admission, rule, _FIELD, "")
     if runtime_class and admission.request.kind is kinds.DAEMON_SET:
-        _check_daemon_set(admission, choice.scope, section, runtime_class)
+        _check_daemon_set(admission, choice.scope, runtime_class)
 
 
 def _usable_class(admission: PodAdmission, scope: Scope, name: str) -> RuntimeClass | None:
@@ -70,23 +70,16 @@ def _usable_class(admission: PodAdmission, scope: Scope, name: str) -> RuntimeCl
     return None if conflicts else runtime_class
 
 
-def _lacking_tolerations(spec: PodSpec, section: RuntimeClasses, runtime_class: RuntimeClass) -> list[Toleration]:
-    brought = (*classes.tolerations(runtime_class), *section.extra.get(runtime_class.metadata.name, ()))
-    return uncovered(brought, spec.tolerations)
-
-
-def _lacking_scheduling(spec: PodSpec, section: RuntimeClasses, runtime_class: RuntimeClass) -> list[str]:
+def _lacking_scheduling(spec: PodSpec, policy: Policy, runtime_class: RuntimeClass) -> list[str]:
     selector = classes.node_selector(runtime_class)
     return [
         *(f"nodeSelector {key}={selector[key]}" for key in sorted(selector) if key not in (spec.node_selector or ())),
-        *(f"toleration {each}" for each in _lacking_tolerations(spec, section, runtime_class)),
+        *(f"toleration {each}" for each in uncovered(policy.tolerations_of(runtime_class), spec.tolerations)),
     ]
 
 
-def _check_daemon_set(
-    admission: PodAdmission, scope: Scope, section: RuntimeClasses, runtime_class: RuntimeClass
-) -> None:
-    if lacking := _lacking_scheduling(admission.written.spec, section, runtime_class):
+def _check_daemon_set(admission: PodAdmission, scope: Scope, runtime_class: RuntimeClass) -> None:
+    if lacking := _lacking_scheduling(admission.written.spec, admission.policy, runtime_class):
         admission.warn(
             scope,
             Reason.TEMPLATE_LACKS_SCHEDULING,

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from certs import folder
-from certs.issuing import CertificateError, Pair, parse_bundle
+from certs.issuing import CertificateError, Pair, bundle_expires
 from certs.rotation import Stage
 from certs.tls import SwappableContext
 from webhooks import logs
@@ -31,8 +31,7 @@ class Served:
             logs.write(logs.Level.INFO, "certificate loaded", expires=leaf.expires, hosts=sorted(leaf.hosts))
         self.metrics.certificate_expiry.labels("leaf").set(leaf.expires.timestamp())
         if trust:
-            expires = max(each.not_valid_after_utc for each in parse_bundle(trust))
-            self.metrics.certificate_expiry.labels("ca").set(expires.timestamp())
+            self.metrics.certificate_expiry.labels("ca").set(bundle_expires(trust).timestamp())
 
 
 class FromSecret:

@@ -68,8 +68,7 @@ class Registering:
     async def _prove_reachable(self) -> None:
         """Pods fail closed, so registering a target that the API server cannot call would stop them all."""
         target = self._options.target
-        present = await registrar.registered(self._api)
-        if any(client.target(target.namespace) == target for each in present.values() for client in each.clients):
+        if any(client.target(target.namespace) == target for client in await registrar.registered_clients(self._api)):
             return
         if why := await probe.why_unreachable(self._api, self._options, await self._trust()):
             raise UserError(f"the API server cannot call {target} yet: {why}")

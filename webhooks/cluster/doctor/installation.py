@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from certs.issuing import CertificateError, parse_bundle
+from certs.issuing import CertificateError, bundle_expires
 from certs.rotation import Stage
 from webhooks.cluster import registrar
 from webhooks.cluster.client import ApiError
@@ -52,10 +52,10 @@ def _coverage(hook: dict[str, Any]) -> object:
 
 async def certificates(exam: Examination) -> AsyncIterator[Diagnosis]:
     now = datetime.now(UTC)
-    clients = [client for each in (await registrar.registered(exam.api)).values() for client in each.clients]
+    clients = await registrar.registered_clients(exam.api)
     for bundle in {client.ca_bundle for client in clients}:
         try:
-            expires = max(each.not_valid_after_utc for each in parse_bundle(bundle))
+            expires = bundle_expires(bundle)
         except CertificateError as error:
             yield failure(f"a registered caBundle {error}", _REGISTER)
             return
