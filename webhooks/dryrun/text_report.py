@@ -3,8 +3,6 @@
 import textwrap
 from collections.abc import Iterator
 
-import msgspec
-
 from webhooks.dryrun.results import Report, Result
 from webhooks.kube.fields import dotted
 from webhooks.kube.patch import Operation
@@ -67,8 +65,6 @@ def _value(value: object) -> str:
         return listing([str(item) for item in value])
     if isinstance(value, dict):
         return listing([f"{key}={item}" for key, item in value.items()])
-    if type(value).__str__ is object.__str__ and isinstance(value, msgspec.Struct):
-        return msgspec.json.encode(value).decode()
     return str(value)
 
 

@@ -10,7 +10,7 @@ from certs.rotation import Stage
 from certs.tls import SwappableContext
 from webhooks import logs
 from webhooks.cluster import secret
-from webhooks.cluster.client import Api, ApiError
+from webhooks.cluster.client import Api
 from webhooks.cluster.trust import TrustPublisher
 from webhooks.errors import UserError
 from webhooks.server.metrics import Metrics
@@ -50,9 +50,8 @@ class FromSecret:
         try:
             async with self._turn:
                 state = await self._secret.advance()
-        except UserError as error:
-            if not isinstance(error, ApiError) or error.status != 409:
-                self._served.metrics.certificate_failures.inc()
+        except UserError:
+            self._served.metrics.certificate_failures.inc()
             raise
         self._served.use(state.leaf, state.bundle)
         return _IDLE_SECONDS if state.stage is Stage.STEADY and self._secret.is_published else _BUSY_SECONDS
