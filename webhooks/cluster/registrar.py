@@ -100,8 +100,7 @@ async def _history(api: Api, policy: Policy, present: Configuration | None) -> d
     since = None
     if policy.node_identity and policy.node_identity.enforces_anything:
         # Timestamps are whole seconds. Rounding up keeps a node from just before this moment untouched.
-        now = await api.now() + timedelta(seconds=1)
-        since = (present and present.enforcing_since) or f"{now:%Y-%m-%dT%H:%M:%SZ}"
+        since = (present and present.enforcing_since) or f"{await api.now() + timedelta(seconds=1):%Y-%m-%dT%H:%M:%SZ}"
     before = {
         each for key in (AWAITED_TAINTS, RETIRED_TAINTS) if present for each in decode_pending(present.metadata, key)
     }
