@@ -110,6 +110,8 @@ def _check_pod(admission: PodAdmission, rule: RequestRule) -> None:
 
 
 def _check_containers(admission: PodAdmission, rule: RequestRule) -> None:
+    if not rule.container_caps:
+        return
     spec = admission.draft.spec
     # No container requests more than its pod, unless a pod-level request stands in for their total.
     if not spec.resources and all(
