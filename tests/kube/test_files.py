@@ -51,6 +51,7 @@ def read(text):
     ("text", "message"),
     [
         ("a: 1\nb: [\n", "f:3: not valid YAML"),
+        ("a: 1\n\tb: 2\n", "f:2: not valid YAML"),
         ("a:\n\tb: 2\n", "indent with spaces, not tabs"),
         ('{"a": 1,\n"b": }x', "f:2: not valid"),
         ("a: {{ .Values.a }}\n", "f:1: a key must be text; if this is a template, render it first"),

@@ -24,6 +24,12 @@ def test_a_recorded_taint_that_no_longer_waits_for_anything(policy, is_lifted):
     assert (not change.taints, change.annotations) == (is_lifted, {STARTUP_TAINTS: None})
 
 
+def test_a_record_that_names_the_quarantine_taint_does_not_lift_it():
+    recorded = {STARTUP_TAINTS: '[{"rule": "a", "key": "kube-admit.io/unverified", "effect": "NoSchedule"}]'}
+    change = lift(subject_of(node("n1", QUARANTINE, annotations=recorded)), policy_of("nodeIdentity: {}"), {}, set())
+    assert ([str(taint) for taint in change.taints], change.annotations) == ([QUARANTINE], {})
+
+
 @pytest.mark.parametrize(
     ("section", "taints"),
     [
