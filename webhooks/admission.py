@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
-from webhooks.decision import Finding, Outcome, Reason
+from webhooks.decision import About, Finding, Outcome, Reason
 from webhooks.facts import Facts
 from webhooks.kube import kinds, resources
 from webhooks.kube.fields import FieldPath
@@ -61,15 +61,16 @@ class Admission:
         reason: Reason,
         detail: str,
         path: FieldPath,
-        excess: Mapping[str, int] | None = None,
+        about: About = (),
+        magnitude: Mapping[str, float] | None = None,
         caps: Caps | None = None,
     ) -> None:
         """Deny, or in warn mode say that it would be denied."""
         outcome = Outcome.DENY if scope.enforced else Outcome.WOULD_DENY
-        self.findings.append(Finding(scope.id, reason, outcome, detail, path, excess or {detail: 1}, caps))
+        self.findings.append(Finding(scope.id, reason, outcome, detail, path, about, magnitude or {}, caps))
 
-    def warn(self, scope: Scope, reason: Reason, detail: str, path: FieldPath = ()) -> None:
-        self.findings.append(Finding(scope.id, reason, Outcome.WARN, detail, path, {detail: 1}))
+    def warn(self, scope: Scope, reason: Reason, detail: str, path: FieldPath = (), about: About = ()) -> None:
+        self.findings.append(Finding(scope.id, reason, Outcome.WARN, detail, path, about))
 
     def _look_up(self, kind: kinds.Kind, table: Mapping[str, T], name: str) -> T | None:
         found = table.get(name)
@@ -137,7 +138,9 @@ class PodAdmission(Admission):
         return selector.matches(labels or {kinds.NAMESPACE_NAME_LABEL: namespace})
 
     def warn_unknown(self, scope: Scope, what: str, path: FieldPath = ()) -> None:
-        self.warn(scope, Reason.UNKNOWN_FACT, f"cannot be judged without {what}; pass --cluster or --live", path)
+        self.warn(
+            scope, Reason.UNKNOWN_FACT, f"cannot be judged without {what}; pass --cluster or --live", path, (what,)
+        )
 
     def warn_unknown_namespace(self, scope: Scope) -> None:
         self.warn_unknown(scope, f"the labels of namespace {self.request.namespace}")

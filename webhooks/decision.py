@@ -45,16 +45,35 @@ class Outcome(enum.StrEnum):
     WARN = "warned"
 
 
+# In what a finding is about, this stands for every value.
+ANY = "*"
+About = tuple[str, ...]
+Key = tuple[str, str, About]
+
+
 class Finding(msgspec.Struct, frozen=True, gc=False):
+    """Compared by `key` and `magnitude`. The sentence in `detail` is only ever shown."""
+
     rule: str
     reason: Reason
     outcome: Outcome
     detail: str
     path: FieldPath = ()
-    # How bad it is, by subject. An UPDATE is denied only if one of these is new or larger.
-    excess: Mapping[str, int] = {}
+    # What tells it from the rule's other findings with this reason, such as a container and a resource.
+    about: About = ()
+    # How large it is in each way that it can grow.
+    magnitude: Mapping[str, float] = {}
     # What a fix must bring the pod under, if lowering requests is the remedy.
     caps: Caps | None = None
+
+    @property
+    def key(self) -> Key:
+        return self.rule, self.reason, self.about
+
+    @property
+    def identity(self) -> tuple[Key, FieldPath]:
+        """Two findings with the same one are reported once. An unknown fact is news only the first time."""
+        return self.key, () if self.reason == Reason.UNKNOWN_FACT else self.path
 
     @property
     def message(self) -> str:

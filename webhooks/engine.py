@@ -12,6 +12,7 @@ from webhooks.kube.objects import Node, Pod
 from webhooks.kube.patch import Operation
 from webhooks.policy import Policy
 from webhooks.rules import fit, node_identity, priority, requests, reserved_taints, runtime_class
+from webhooks.updates import Baseline
 
 _Step = Callable[[PodAdmission], None]
 
@@ -101,14 +102,9 @@ def _judge(request: Request, policy: Policy, facts: Facts, subject: Subject) -> 
 
 
 def _new_or_worse(admission: PodAdmission, old_findings: list[Finding]) -> Iterable[Finding]:
-    before = {
-        (finding.rule, finding.reason, finding.outcome, subject): amount
-        for finding in old_findings
-        for subject, amount in finding.excess.items()
-    }
+    before = Baseline(old_findings)
     for finding in admission.findings:
-        identity = finding.rule, finding.reason, finding.outcome
-        if any(amount > before.get((*identity, subject), 0) for subject, amount in finding.excess.items()):
+        if not before.covers(finding):
             yield finding
         elif admission.is_template and finding.outcome is Outcome.DENY:
             detail = f"{finding.detail}. This is no worse than before, but its new pods will be refused"
@@ -143,7 +139,7 @@ def _decide(
     violations: list[Finding] = []
     warnings: list[Finding] = []
     # A rule that finds the same fault while mutating and while validating reports it once.
-    for finding in {(each.rule, each.detail): each for each in findings}.values() if findings else ():
+    for finding in {each.identity: each for each in findings}.values() if findings else ():
         (violations if finding.outcome is Outcome.DENY else warnings).append(finding)
     if violations or not patch:
         return Decision(violations, warnings, fix=fix, missing=admission.missing)

@@ -72,3 +72,20 @@ def test_it_warns_by_default_and_says_nothing_without_nodes_or_pools():
     verdict = Judge("mode: enforce\nfit: {}", *NODES).create(pod(LARGE))
     assert (reasons(verdict.violations), reasons(verdict.warnings)) == ([], ["fit DoesNotFit"])
     assert not Judge("fit: {mode: enforce}").create(pod(LARGE)).warnings
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "allowed"),
+    [
+        ((3, "5Gi"), (60, "200Gi"), False),
+        ((60, "5Gi"), (60, "200Gi"), False),
+        ((60, "200Gi"), (3, "5Gi"), True),
+        ((60, "200Gi"), (60, "200Gi"), True),
+        ((100, "1Gi"), (100, "2Gi"), True),
+        ((100, "1Gi"), (101, "1Gi"), False),
+    ],
+)
+def test_an_update_may_not_move_further_from_every_node(old, new, allowed):
+    judge = Judge("fit: {mode: enforce}", node("wide", cpu=64, memory="4Gi"), node("tall", cpu=2, memory="256Gi"))
+    old, new = (workload("Deployment", pod(container(cpu=cpu, memory=memory))) for cpu, memory in (old, new))
+    assert judge.validate(new, old=old).allowed == allowed

@@ -44,3 +44,24 @@ def test_who_may_pass_a_reserved_taint(value, allowed):
 def test_an_update_may_keep_a_toleration_but_not_add_one():
     assert JUDGE.validate(pod(tolerations=[*BOX, exists("other")]), old=pod(tolerations=BOX)).allowed
     assert not JUDGE.validate(pod(tolerations=BOX), old=pod()).allowed
+
+
+def for_seconds(seconds):
+    return exists("box", "NoExecute") | {"tolerationSeconds": seconds}
+
+
+@pytest.mark.parametrize(
+    ("narrow", "wide"),
+    [
+        ({"key": "box", "operator": "Equal"}, {"key": "box", "operator": "Exists"}),
+        ({"key": "box", "value": "a", "effect": "NoSchedule"}, {"key": "box", "value": "a"}),
+        (exists("box"), {"operator": "Exists"}),
+        (for_seconds(60), for_seconds(61)),
+        (for_seconds(60), exists("box", "NoExecute")),
+    ],
+)
+def test_an_update_may_narrow_an_old_toleration_but_not_widen_it(narrow, wide):
+    assert JUDGE.validate(pod(tolerations=[narrow]), old=pod(tolerations=[wide])).allowed
+    assert JUDGE.validate(pod(tolerations=[wide, narrow]), old=pod(tolerations=[wide])).allowed
+    assert not JUDGE.validate(pod(tolerations=[wide]), old=pod(tolerations=[narrow])).allowed
+    assert not JUDGE.validate(pod(tolerations=[narrow, wide]), old=pod(tolerations=[narrow])).allowed

@@ -55,7 +55,7 @@ class ApiServer:
     def _create_pod(self, written: Pod, namespace: str) -> Verdict:
         pod, mutation, changes, refusals = self._mutate(written, namespace)
         last = self._call(Phase.VALIDATE, kinds.POD, pod, namespace) if mutation.allowed else mutation
-        warnings = list({each.message: each for each in (*mutation.warnings, *last.warnings)}.values())
+        warnings = list({each.identity: each for each in (*mutation.warnings, *last.warnings)}.values())
         refused = self._findings(refusals, pod, Outcome.DENY, last.violations, warnings)
         # The engine wrote its fix for the pod as defaulted.
         fix = last.fix and Fix(
@@ -92,5 +92,5 @@ class ApiServer:
             reason = Reason.CLASS_MISSING if refusal.class_is_missing else reason
             if not any((each.reason, each.path) == (reason, refusal.path) for each in said):
                 detail = refusal.detail if outcome is Outcome.DENY else f"its pods will be refused: {refusal.detail}"
-                findings[detail] = Finding(f"apiServer/{refusal.plugin}", reason, outcome, detail, refusal.path)
+                findings[refusal] = Finding(f"apiServer/{refusal.plugin}", reason, outcome, detail, refusal.path)
         return list(findings.values())

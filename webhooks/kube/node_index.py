@@ -220,6 +220,14 @@ class NodeIndex:
     def most(self, resource: str, among: NodeSet) -> int:
         return self._ladder(resource).most(among)
 
+    def largest_share(self, request: Amounts, among: NodeSet, shares: int) -> int:
+        """How many of `shares` equal parts of the request one node can hold."""
+
+        def is_too_much(share: int) -> bool:
+            return not self.holding({name: -(-amount * share // shares) for name, amount in request.items()}, among)
+
+        return bisect.bisect_left(range(1, shares + 1), True, key=is_too_much)
+
     def closest(self, request: Amounts, among: NodeSet) -> Shape:
         """The node that holds the largest share of the resource that it is shortest of."""
         # A resource that every candidate has enough of, or none has at all, cannot tell them apart.

@@ -23,7 +23,7 @@ def untolerated(taints: Iterable[Taint], tolerations: Sequence[Toleration]) -> l
     ]
 
 
-def _seconds(toleration: Toleration) -> float:
+def seconds_of(toleration: Toleration) -> float:
     return math.inf if toleration.toleration_seconds is None else toleration.toleration_seconds
 
 
@@ -34,7 +34,7 @@ def covers(wide: Toleration, narrow: Toleration) -> bool:
         (wide.key == narrow.key or (exists and not wide.key))
         and wide.effect in ("", narrow.effect)
         and (exists or (narrow.operator != "Exists" and wide.value == narrow.value))
-        and (wide.effect != "NoExecute" or _seconds(wide) >= _seconds(narrow))
+        and (wide.effect != "NoExecute" or seconds_of(wide) >= seconds_of(narrow))
     )
 
 
@@ -51,7 +51,7 @@ def without_redundant(tolerations: Sequence[Toleration]) -> list[Toleration]:
     """What the built-in RuntimeClass plugin keeps: it also drops the pod's own, where another covers them."""
     # Only the longest-lasting of each shape can cover anything, which keeps this linear.
     longest: dict[tuple[str, str], dict[tuple[str, str], Toleration]] = {}
-    for each in sorted(tolerations, key=_seconds):
+    for each in sorted(tolerations, key=seconds_of):
         longest.setdefault((each.key, each.value), {})[each.operator, each.effect] = each
 
     def is_redundant(narrow: Toleration) -> bool:

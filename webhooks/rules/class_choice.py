@@ -72,7 +72,7 @@ def report_missing(admission: PodAdmission, scope: Scope, field: ClassField, nam
         admission.warn(scope, Reason.CLASS_MISSING, detail, field.path)
     else:
         remedy = f"Create it or change {field.name}" if chosen else "It is this rule's default, so create it"
-        admission.violate(scope, Reason.CLASS_MISSING, f"{what} does not exist. {remedy}", field.path)
+        admission.violate(scope, Reason.CLASS_MISSING, f"{what} does not exist. {remedy}", field.path, (name,))
         return False
     return True
 
@@ -86,4 +86,4 @@ def check_allowed(admission: PodAdmission, rule: ClassRule, field: ClassField, n
         remedies.append("leave it out" if options else "Leave it out")
     problem = f"{field.name} {name} is not allowed" if name else f"{field.name} is required"
     detail = f"{problem} in namespace {admission.request.namespace}. {', or '.join(remedies)}"
-    admission.violate(rule, Reason.CLASS_NOT_ALLOWED, detail, field.path)
+    admission.violate(rule, Reason.CLASS_NOT_ALLOWED, detail, field.path, (name,))

@@ -18,6 +18,8 @@ from webhooks.policy.fit import Fit
 from webhooks.text import listing
 
 _ONE_POD = {"pods": ONE}
+# Enough to tell requests apart that differ by one byte in a terabyte.
+_FINE_SHARES = 2**40
 
 
 class _Group(msgspec.Struct, frozen=True, gc=False):
@@ -99,7 +101,7 @@ def _report_shortfall(admission: PodAdmission, section: Fit, groups: list[_Group
         fixable = short.keys() <= STEPS.keys()
         caps = Caps(pod={name: request[name] - amount for name, amount in short.items()}) if fixable else None
         excess = _excess(groups, request) if admission.request.old_object else None
-        admission.violate(section, Reason.DOES_NOT_FIT, detail, path, excess, caps)
+        admission.violate(section, Reason.DOES_NOT_FIT, detail, path, (), excess, caps)
 
 
 def _closest(group: _Group, request: Amounts) -> Shape:
@@ -120,12 +122,12 @@ def _distance(shape: Shape, request: Amounts) -> tuple[bool, float]:
 
 
 def _excess(groups: list[_Group], request: Amounts) -> Amounts:
-    """How far each request is beyond every candidate. It never grows when a pod shrinks."""
-    beyond = {
-        name: amount - max(group.index.most(name, group.candidates) for group in groups)
-        for name, amount in request.items()
-    }
-    return {name: amount for name, amount in beyond.items() if amount > 0} | {"together": 1}
+    """How far each request is beyond every candidate, and all of them together. Neither grows when a pod shrinks."""
+    most = {name: max(group.index.most(name, group.candidates) for group in groups) for name in request}
+    beyond = {name: amount - most[name] for name, amount in request.items() if amount > most[name]}
+    offered = {name: amount for name, amount in request.items() if most[name]}
+    share = max(group.index.largest_share(offered, group.candidates, _FINE_SHARES) for group in groups)
+    return beyond | {"together": _FINE_SHARES - share}
 
 
 def _doubt(admission: PodAdmission, groups: list[_Group], request: Amounts) -> str | None:

@@ -81,7 +81,7 @@ def _enforced(admission: NodeAdmission, scope: Scope, taints: list[Taint]) -> li
         return taints
     for taint in taints:
         if taint != QUARANTINE and not node_marks.holds(admission.subject, taint):
-            admission.warn(scope, Reason.WOULD_PATCH, f"would add the taint {taint}", _TAINTS)
+            admission.warn(scope, Reason.WOULD_PATCH, f"would add the taint {taint}", _TAINTS, (str(taint),))
     return []
 
 
@@ -110,10 +110,10 @@ def protect(admission: NodeAdmission, section: NodeIdentity, old: Node) -> None:
     for taint, scope in protected.items():
         if node_marks.holds(old, taint) and not node_marks.holds(node, taint):
             detail = f"{user.username} may not remove or change the taint {taint}. {remedy}"
-            admission.violate(scope, Reason.PROTECTED_FIELD, detail, _TAINTS)
+            admission.violate(scope, Reason.PROTECTED_FIELD, detail, _TAINTS, (str(taint),))
     # Whatever enforces relies on the annotations, even in a section that otherwise warns.
     guard = next((rule for rule in section.rules if rule.enforced and not section.enforced), section)
     for key in node_marks.ANNOTATIONS:
         if (old.metadata.annotations or {}).get(key) != (node.metadata.annotations or {}).get(key):
             detail = f"{user.username} may not write the annotation {key}. {remedy}"
-            admission.violate(guard, Reason.PROTECTED_FIELD, detail, (*_ANNOTATIONS, key))
+            admission.violate(guard, Reason.PROTECTED_FIELD, detail, (*_ANNOTATIONS, key), (key,))

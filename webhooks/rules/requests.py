@@ -105,7 +105,7 @@ def _check_pod(admission: PodAdmission, rule: RequestRule) -> None:
                 f"Request {describe(resource, excess)} less; the largest part is {dotted(path)}"
             )
             admission.violate(
-                rule, Reason.EXCEEDS_MAX_POD, detail, path, {resource: excess}, Caps(pod={resource: most})
+                rule, Reason.EXCEEDS_MAX_POD, detail, path, (resource,), {resource: excess}, Caps(pod={resource: most})
             )
 
 
@@ -127,8 +127,8 @@ def _check_containers(admission: PodAdmission, rule: RequestRule) -> None:
                     f"container {container.name} requests {describe(resource, most + excess)} {resource}; "
                     f"the most is {describe(resource, most)}. Lower {dotted(path)}"
                 )
-                subject, caps = f"{container.name} {resource}", Caps(container={resource: most})
-                admission.violate(rule, Reason.EXCEEDS_MAX_CONTAINER, detail, path, {subject: excess}, caps)
+                about, caps = (container.name, resource), Caps(container={resource: most})
+                admission.violate(rule, Reason.EXCEEDS_MAX_CONTAINER, detail, path, about, {resource: excess}, caps)
 
 
 def _warn_of_unknown_overhead(admission: PodAdmission, rule: RequestRule) -> None:

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from webhooks.admission import PodAdmission
-from webhooks.decision import Reason
+from webhooks.decision import ANY, About, Reason
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.objects import Name, RuntimeClass, Toleration
-from webhooks.kube.tolerations import covers, tolerates
+from webhooks.kube.tolerations import covers, seconds_of, tolerates
 from webhooks.policy.pods import ReservedTaintRule
 
-# The field, what it does, and the remedy.
-_Way = tuple[FieldPath, str, str]
+# The field, what it does, the remedy, what it lets past, and for how many seconds.
+_Way = tuple[FieldPath, str, str, About, float]
 
 
 def validate(admission: PodAdmission) -> None:
@@ -34,18 +34,21 @@ def _check_key(admission: PodAdmission, key: str, rules: list[ReservedTaintRule]
         return
     rule = next((rule for rule in rules if rule.enforced), rules[0])
     brought = _brought_tolerations(admission)
-    for path, what, remedy in (*_by_toleration(admission, key, brought), *_by_node_name(admission, rule, brought)):
+    for path, what, remedy, about, seconds in (
+        *_by_toleration(admission, key, brought),
+        *_by_node_name(admission, rule, brought),
+    ):
         if None in allowed:
             admission.warn_unknown_namespace(rule)
         elif doubt := _unknown_class(admission):
             if admission.facts.complete:
                 detail = f"{what}; its pods will be refused unless {doubt}, once created, brings that toleration"
-                admission.warn(rule, Reason.CLASS_MISSING, detail, path)
+                admission.warn(rule, Reason.CLASS_MISSING, detail, path, about)
             else:
                 admission.warn_unknown(rule, doubt, path)
         else:
             detail = f"{what}. {remedy}, use a RuntimeClass that brings the toleration, or ask to be in `allow`"
-            admission.violate(rule, Reason.RESERVED_TAINT, detail, path)
+            admission.violate(rule, Reason.RESERVED_TAINT, detail, path, about, {"seconds": seconds})
 
 
 def _brought_tolerations(admission: PodAdmission) -> list[Toleration]:
@@ -71,11 +74,20 @@ def _by_toleration(admission: PodAdmission, key: str, brought: list[Toleration])
         if toleration.key not in (key, "") or any(covers(each, replace(toleration, key=key)) for each in brought):
             continue
         path = ("spec", "tolerations", index)
+        reach = (
+            (ANY if toleration.operator == "Exists" else toleration.value, toleration.effect or ANY),
+            seconds_of(toleration),
+        )
         if toleration.key:
-            yield (path, f"the toleration {toleration} is for a reserved taint", "Remove it from spec.tolerations")
+            yield (
+                path,
+                f"the toleration {toleration} is for a reserved taint",
+                "Remove it from spec.tolerations",
+                *reach,
+            )
         else:
             what = f"the wildcard toleration {toleration} covers the reserved taint {key}"
-            yield path, what, "Name the keys that you need in spec.tolerations"
+            yield path, what, "Name the keys that you need in spec.tolerations", *reach
 
 
 def _by_node_name(admission: PodAdmission, rule: ReservedTaintRule, brought: list[Toleration]) -> Iterator[_Way]:
@@ -90,4 +102,10 @@ def _by_node_name(admission: PodAdmission, rule: ReservedTaintRule, brought: lis
         admission.warn_unknown(rule, f"the taints of node {name}", path)
     for taint in node.taints if node else ():
         if taint.key == rule.key and not any(tolerates(each, taint) for each in brought):
-            yield path, f"nodeName {name} is a node with the reserved taint {taint}", "Remove spec.nodeName"
+            yield (
+                path,
+                f"nodeName {name} is a node with the reserved taint {taint}",
+                "Remove spec.nodeName",
+                (f"{name} {taint}",),
+                0,
+            )

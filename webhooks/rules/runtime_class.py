@@ -66,7 +66,7 @@ def _usable_class(admission: PodAdmission, scope: Scope, name: str) -> RuntimeCl
         return RuntimeClass(Name(name)) if may_exist else None
     conflicts = list(classes.conflicts(spec, runtime_class))
     for path, detail in conflicts:
-        admission.violate(scope, Reason.CLASS_CONFLICT, detail, path)
+        admission.violate(scope, Reason.CLASS_CONFLICT, detail, path, (name, *map(str, path)))
     return None if conflicts else runtime_class
 
 
