@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.deciding import policy_of
 from tests.support.objects import ROOT
-from webhooks.decision import Reason
+from webhooks.review.finding import Reason
 from webhooks.server.metrics import Metrics
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,7 +19,7 @@ POLICIES = [
 @pytest.mark.parametrize("body", POLICIES, ids=lambda body: body.partition(":")[0])
 def test_every_example_policy_loads(body):
     policy = policy_of(body)
-    assert policy.pod_sections or policy.node_rules
+    assert policy.sections
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,48 +1,54 @@
-"""The one decision function, behind both the webhooks and the dry runs. No I/O and no clock."""
+"""The one decision function, behind both the webhooks and the dry runs. No I/O and no clock.
 
-from collections.abc import Callable, Iterable, Sequence
+Sections say what is wrong and what to patch as if they enforced. Modes, unknown facts and the comparison with an
+object's earlier self are applied here. Warn mode is a second, shadow run in which everything enforces.
+"""
+
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from webhooks.admission import Admission, NodeAdmission, Phase, PodAdmission, Request, Subject
-from webhooks.decision import Decision, Finding, Fix, Outcome, Reason
-from webhooks.facts import Facts
-from webhooks.kube import defaulting, limit_ranges, lowering, plugins, workloads
+from webhooks.facts import FactsView
+from webhooks.kube import chain, defaulting, kinds
 from webhooks.kube.objects import Node, Pod
-from webhooks.kube.patch import Operation
+from webhooks.kube.patch import Draft, Operation
+from webhooks.kube.plugins import Refusal
 from webhooks.policy import Policy
-from webhooks.rules import fit, node_identity, priority, requests, reserved_taints, runtime_class
-from webhooks.updates import Baseline
-
-_Step = Callable[[PodAdmission], None]
-
-# In order: a class brings overhead, which the clamp must count.
-MUTATIONS: tuple[_Step, ...] = (runtime_class.mutate, priority.mutate, requests.mutate)
-VALIDATIONS: tuple[_Step, ...] = (
-    runtime_class.validate,
-    priority.validate,
-    requests.validate,
-    reserved_taints.validate,
-    fit.validate,
-)
+from webhooks.policy.section import NodeSection, PodSection
+from webhooks.review import fixing
+from webhooks.review.context import Context, NodeContext, PodContext
+from webhooks.review.decision import Created, Decision, Fix
+from webhooks.review.finding import Finding, Outcome, Reason, sort_out
+from webhooks.review.request import Phase, Request
+from webhooks.review.subjects import Subject, subjects_of
+from webhooks.review.updates import Baseline
 
 _NOTHING_TO_SAY = Decision()
 
 
-def review(request: Request, policy: Policy, facts: Facts) -> Decision:
-    subject = request.object
-    if isinstance(subject, Node):
-        return _review_node(request, policy, facts, subject)
+def review(request: Request, policy: Policy, facts: FactsView) -> Decision:
+    value = request.object
+    if isinstance(value, Node):
+        return _review_node(request, policy, facts, value)
     if _is_exempt(request, policy, facts):
         return _NOTHING_TO_SAY
     if request.phase is Phase.VALIDATE:
-        return _validate(request, policy, facts)
-    if isinstance(subject, Pod) and request.old_object is None:
-        return _mutate(PodAdmission(request, policy, facts, subject))
+        return _PodReview(request, policy, facts).validate()
+    if isinstance(value, Pod) and request.old_object is None:
+        return _PodReview(request, policy, facts).mutate(value)
     return _NOTHING_TO_SAY
 
 
-def _is_exempt(request: Request, policy: Policy, facts: Facts) -> bool:
+def inspect(node: Node, policy: Policy, facts: FactsView) -> list[Finding]:
+    """How a stored node differs from what registering it today would give, whatever the modes."""
+    context = NodeContext(Request(Phase.VALIDATE, kinds.NODE, node), facts, node, is_shadow=True)
+    for section in policy.sections:
+        if isinstance(section, NodeSection):
+            section.inspect(context)
+    return context.findings
+
+
+def _is_exempt(request: Request, policy: Policy, facts: FactsView) -> bool:
     if policy.exempts(request.namespace, facts.install_namespace):
         return True
     if isinstance(request.object, Pod):
@@ -51,97 +57,178 @@ def _is_exempt(request: Request, policy: Policy, facts: Facts) -> bool:
     return request.object.metadata.controller is not None
 
 
-def _review_node(request: Request, policy: Policy, facts: Facts, node: Node) -> Decision:
-    section = policy.node_identity
-    if section is None:
-        return _NOTHING_TO_SAY
-    admission = NodeAdmission(request, policy, facts, node)
-    if request.old_object is None:
-        node_identity.register(admission, section)
-    elif request.phase is Phase.VALIDATE and isinstance(request.old_object, Node):
-        node_identity.protect(admission, section, request.old_object)
-    return _decide(admission, admission.findings, admission.operations if request.phase is Phase.MUTATE else ())
+def _certain(context: Context) -> list[Finding]:
+    """A violation that an unknown fact could undo is never a denial, and never a silent pass."""
+    advice = "the cluster's facts do not hold that" if context.facts.complete else "pass --cluster or --live"
+    findings = []
+    for finding in context.findings:
+        if unknown := finding.unless:
+            detail = f"cannot be judged without {unknown.what}; {advice}"
+            finding = Finding(finding.rule, Reason.UNKNOWN_FACT, Outcome.WARN, detail, unknown.path, (unknown.what,))
+        findings.append(finding)
+    return findings
 
 
-def _mutate(admission: PodAdmission) -> Decision:
-    for step in MUTATIONS:
-        step(admission)
-    if not any(finding.outcome is Outcome.DENY for finding in admission.findings):
-        return _decide(admission, admission.findings, admission.draft.operations)
-    # The pod cannot be given what the policy demands. Deny it now, along with all else that is wrong.
-    for step in VALIDATIONS:
-        step(admission)
-    return _decide(admission, admission.findings, fix=_fix(admission, admission.findings))
+def _predictions(shadow_findings: Iterable[Finding], real_findings: Iterable[Finding]) -> list[Finding]:
+    """What the shadow run found that the real one did not."""
+    said = {finding.key for finding in real_findings}
+    return [
+        replace(finding, outcome=Outcome.WOULD_DENY) if finding.outcome is Outcome.DENY else finding
+        for finding in shadow_findings
+        if finding.key not in said
+    ]
 
 
-def _validate(request: Request, policy: Policy, facts: Facts) -> Decision:
-    admission = _judge(request, policy, facts, request.object)
-    findings = admission.findings
-    if not findings:
-        return Decision(missing=admission.missing)
-    if request.old_object is not None:
-        findings = list(_new_or_worse(admission, _judge(request, policy, facts, request.old_object).findings))
-    if prefix := workloads.template_path(request.kind):
-        findings = [replace(finding, path=(*prefix, *finding.path)) for finding in findings]
-    return _decide(admission, findings, fix=None if admission.is_pod_update else _fix(admission, findings))
+def _review_node(request: Request, policy: Policy, facts: FactsView, node: Node) -> Decision:
+    real, shadow = (NodeContext(request, facts, node, is_shadow=is_shadow) for is_shadow in (False, True))
+    for section in policy.sections:
+        if not isinstance(section, NodeSection):
+            continue
+        for context, is_needed in ((real, section.enforces_anything), (shadow, section.warns_of_anything)):
+            if is_needed and request.old_object is None:
+                section.mutate(context)
+            elif is_needed and request.phase is Phase.VALIDATE:
+                section.validate(context)
+    findings = real.changes + _certain(real)
+    violations, warnings = sort_out(findings + _predictions(_certain(shadow) + shadow.changes, findings))
+    missing = real.missing + shadow.missing
+    if violations or request.phase is Phase.VALIDATE or not real.operations:
+        return Decision(violations, warnings, missing=missing)
+    return Decision((), warnings, real.operations, real.applied, missing=missing)
 
 
-def _judge(request: Request, policy: Policy, facts: Facts, subject: Subject) -> PodAdmission:
-    if isinstance(subject, workloads.Workload):
-        pod = defaulting.as_submitted(workloads.pod_of(request.kind, subject))
-        admission = PodAdmission(request, policy, facts, pod)
-        plugins.admit(admission.draft, request.namespace, facts)
-        for step in MUTATIONS:
-            step(admission)
-    else:
-        assert isinstance(subject, Pod)
-        admission = PodAdmission(request, policy, facts, subject)
-    for step in VALIDATIONS:
-        step(admission)
-    return admission
+class _PodReview:
+    """The review of a Pod, or of the pods that a workload would create."""
 
+    __slots__ = ("_facts", "_missing", "_policy", "_request")
 
-def _new_or_worse(admission: PodAdmission, old_findings: list[Finding]) -> Iterable[Finding]:
-    before = Baseline(old_findings)
-    for finding in admission.findings:
-        if not before.covers(finding):
-            yield finding
-        elif admission.is_template and finding.outcome is Outcome.DENY:
-            detail = f"{finding.detail}. This is no worse than before, but its new pods will be refused"
-            yield replace(finding, outcome=Outcome.WARN, detail=detail)
-        elif admission.is_template:
-            yield finding
+    def __init__(self, request: Request, policy: Policy, facts: FactsView) -> None:
+        self._request, self._policy, self._facts = request, policy, facts
+        self._missing: list[tuple[kinds.Kind, str]] = []
 
+    def mutate(self, pod: Pod) -> Decision:
+        real = self._context(Subject(pod), pod)
+        if not self._mutations(real, self._policy.enforcing):
+            # The pod cannot be given what the policy demands. Deny it now, along with all else that is wrong.
+            findings = self._validations(real)
+            violations, warnings = sort_out(findings)
+            return Decision(
+                violations, warnings, fix=fixing.combined(self._fixes(real, findings)), missing=self._missing
+            )
+        findings = real.changes + self._resolved(real)
+        if self._policy.would_patch:
+            findings += self._mutated_shadow(real).changes
+        warnings = sort_out(findings)[1] if findings else findings
+        if not real.sources:
+            return Decision((), warnings, missing=self._missing)
+        applied = list(dict.fromkeys(real.sources))
+        return Decision((), warnings, real.draft.operations, applied, None, self._missing, real.draft.pod, real.sources)
 
-def _fix(admission: PodAdmission, findings: Sequence[Finding]) -> Fix | None:
-    """Aim for the caps that stop the pod; only if there are none, for those in warn mode."""
-    over = [finding for finding in findings if finding.caps]
-    over = [finding for finding in over if finding.outcome is not Outcome.WOULD_DENY] or over
-    unfixable = (f.reason is Reason.DOES_NOT_FIT and f.outcome is Outcome.DENY and not f.caps for f in findings)
-    if not over or any(unfixable):
-        return None
-    draft, ranges = admission.draft, admission.limit_ranges
-    # A clamp would scale the fixed manifest by another factor, so every container it lowered is pinned too.
-    was_clamped = requests.ORIGINAL_REQUESTS in (draft.metadata.annotations or ())
-    caps = lowering.tightest(finding.caps for finding in over if finding.caps)
-    lowered = lowering.lower(draft.spec, caps, ranges, include_unchanged=was_clamped)
-    if not lowered:
-        return None
-    defaults = None if admission.is_template else limit_ranges.container_defaults(ranges)
-    prefix = workloads.template_path(admission.request.kind)
-    operations = lowering.operations(admission.written.spec, lowered, prefix, defaults)
-    return Fix(lowered, operations, lowering.summary(draft.spec, lowered))
+    def validate(self) -> Decision:
+        request = self._request
+        old = (
+            {each.name: each for each in subjects_of(request.kind, request.old_object)} if request.old_object else None
+        )
+        found: list[Finding] = []
+        fixes: list[Fix | None] = []
+        pods: list[Created] = []
+        for subject in subjects_of(request.kind, request.object):
+            real = self._admitted(subject, pods)
+            findings = self._validations(real)
+            if not findings:
+                continue
+            if not real.is_pod_update:
+                fixes += self._fixes(real, findings)
+            if old and subject.name in old:
+                findings = self._new_or_worse(real, findings, old[subject.name])
+            found += [replace(each, path=subject.locate(each.path)) for each in findings] if subject.path else findings
+        if not found:
+            return Decision(missing=self._missing, pods=pods)
+        violations, warnings = sort_out(found)
+        return Decision(violations, warnings, fix=fixing.combined(fixes), missing=self._missing, pods=pods)
 
+    def _context(self, subject: Subject, pod: Pod, *, is_shadow: bool = False) -> PodContext:
+        context = PodContext(self._request, self._policy, self._facts, subject, Draft(pod), is_shadow=is_shadow)
+        context.missing = self._missing
+        return context
 
-def _decide(
-    admission: Admission, findings: Sequence[Finding], patch: Sequence[Operation] = (), fix: Fix | None = None
-) -> Decision:
-    violations: list[Finding] = []
-    warnings: list[Finding] = []
-    # A rule that finds the same fault while mutating and while validating reports it once.
-    for finding in {each.identity: each for each in findings}.values() if findings else ():
-        (violations if finding.outcome is Outcome.DENY else warnings).append(finding)
-    if violations or not patch:
-        return Decision(violations, warnings, fix=fix, missing=admission.missing)
-    patched = admission.draft.pod if isinstance(admission, PodAdmission) else None
-    return Decision((), warnings, patch, admission.applied, fix, admission.missing, patched)
+    def _resolved(self, context: PodContext) -> list[Finding]:
+        return _certain(context) if context.findings else []
+
+    def _mutations(self, context: PodContext, sections: Sequence[PodSection]) -> bool:
+        """Returns whether the pod could be given all that the sections demand."""
+        context.unsourced = len(context.draft.operations)
+        for section in sections:
+            section.mutate(context)
+        return not context.findings or not any(each.outcome is Outcome.DENY for each in self._resolved(context))
+
+    def _chain(self, context: PodContext, sections: Sequence[PodSection]) -> tuple[list[Operation], list[Refusal]]:
+        namespace = self._request.namespace
+        return chain.admit(context.draft, namespace, self._facts, lambda: self._mutations(context, sections))
+
+    def _admitted(self, subject: Subject, pods: list[Created]) -> PodContext:
+        """A Pod has been through admission already. A template is taken through it here, and added to `pods`."""
+        if self._request.kind is kinds.POD:
+            return self._context(subject, subject.pod)
+        real = self._context(subject, defaulting.as_submitted(subject.pod))
+        patch, refusals = self._chain(real, self._policy.enforcing)
+        if any(each.reason is Reason.CLASS_MISSING for each in real.findings):
+            # Until the class exists, `/mutate` refuses these pods.
+            patch = []
+        pods.append(
+            Created(subject, real.draft.pod, patch, real.sources[: len(patch)], real.draft.operations, refusals)
+        )
+        return real
+
+    def _mutated_shadow(self, real: PodContext) -> PodContext:
+        """The pod as it would be if everything enforced."""
+        undoing = self._context(real.subject, real.draft.pod)
+        for section in self._policy.warning:
+            if section.first_match_wins and section.enforces_anything:
+                section.unpatch(undoing)
+        shadow = self._context(real.subject, undoing.draft.pod, is_shadow=True)
+        self._chain(shadow, self._policy.pod_sections)
+        return shadow
+
+    def _validations(self, real: PodContext) -> list[Finding]:
+        for section in self._policy.enforcing:
+            section.validate(real)
+        findings = self._findings(real) if real.findings or real.changes else []
+        if not self._policy.warning:
+            return findings
+        if self._policy.would_patch and not real.is_pod_update:
+            shadow, sections = self._mutated_shadow(real), self._policy.pod_sections
+            if not real.is_template and self._request.phase is Phase.VALIDATE:
+                # `/mutate` has told a Pod's author of these.
+                shadow.changes.clear()
+        else:
+            shadow, sections = self._context(real.subject, real.draft.pod, is_shadow=True), self._policy.warning
+        for section in sections:
+            section.validate(shadow)
+        for finding in _predictions(self._findings(shadow), findings):
+            caps = finding.caps and fixing.rebased(finding.caps, shadow.draft.spec, real.draft.spec)
+            findings.append(replace(finding, caps=caps))
+        return findings
+
+    def _findings(self, context: PodContext) -> list[Finding]:
+        findings = context.changes + self._resolved(context)
+        written, admitted = context.subject.pod.spec, context.draft.spec
+        if not findings or written.tolerations is admitted.tolerations:
+            return findings
+        as_written = chain.as_written(written, admitted)
+        return [replace(finding, path=as_written(finding.path)) for finding in findings]
+
+    def _fixes(self, real: PodContext, findings: Sequence[Finding]) -> list[Fix | None]:
+        return [fixing.fix_for(real, findings)] if fixing.is_too_large(findings) else []
+
+    def _new_or_worse(self, real: PodContext, findings: list[Finding], old: Subject) -> list[Finding]:
+        before, kept = Baseline(self._validations(self._admitted(old, []))), []
+        for finding in findings:
+            if not before.covers(finding):
+                kept.append(finding)
+            elif real.is_template and finding.outcome is Outcome.DENY:
+                detail = f"{finding.detail}. This is no worse than before, but its new pods will be refused"
+                kept.append(replace(finding, outcome=Outcome.WARN, detail=detail))
+            elif real.is_template:
+                kept.append(finding)
+        return kept

@@ -3,12 +3,12 @@
 import copy
 import sys
 from collections import ChainMap
-from collections.abc import MutableMapping
-from typing import Any
+from collections.abc import Mapping, MutableMapping, Sequence
+from typing import Any, Protocol
 
 from webhooks.kube import kinds
 from webhooks.kube.classes import SYSTEM_PRIORITY_CLASSES
-from webhooks.kube.node_index import NodeIndex, Shape
+from webhooks.kube.node_index import NodeIndex, NodeStore, Shape
 from webhooks.kube.objects import Labels, LimitRange, Name, Namespace, Node, PriorityClass, RuntimeClass, Taint
 from webhooks.kube.quantity import amounts
 
@@ -35,6 +35,34 @@ def shape_of(node: Node) -> Shape:
     return Shape(node.metadata.name, _shared(node.metadata.labels), taints, allocatable)
 
 
+class FactsView(Protocol):
+    """All that the engine may do with facts is read them."""
+
+    @property
+    def install_namespace(self) -> str: ...
+    @property
+    def complete(self) -> bool: ...
+    @property
+    def server_user(self) -> str | None: ...
+    @property
+    def namespaces(self) -> Mapping[str, Labels]: ...
+    @property
+    def nodes(self) -> Mapping[str, Shape]: ...
+    @property
+    def node_index(self) -> NodeIndex: ...
+    @property
+    def runtime_classes(self) -> Mapping[str, RuntimeClass]: ...
+    @property
+    def priority_classes(self) -> Mapping[str, PriorityClass]: ...
+    @property
+    def global_default(self) -> PriorityClass | None: ...
+    @property
+    def limit_ranges(self) -> Mapping[str, Sequence[LimitRange]]: ...
+
+    def has_every(self, kind: kinds.Kind) -> bool:
+        """Whether an object of this kind that is absent here does not exist."""
+
+
 class Facts:
     def __init__(self, install_namespace: str = DEFAULT_INSTALL_NAMESPACE, *, complete: bool = True) -> None:
         self.install_namespace = install_namespace
@@ -43,7 +71,7 @@ class Facts:
         self.server_user: str | None = None
         self.namespaces: MutableMapping[str, Labels] = {}
         self.nodes: MutableMapping[str, Shape] = {}
-        self.node_index = NodeIndex()
+        self.node_index = NodeStore()
         self.node_changes = 0
         self.runtime_classes: MutableMapping[str, RuntimeClass] = {}
         self.priority_classes: MutableMapping[str, PriorityClass] = {
@@ -51,6 +79,9 @@ class Facts:
         }
         self.global_default: PriorityClass | None = None
         self.limit_ranges: dict[str, list[LimitRange]] = {}
+
+    def has_every(self, kind: kinds.Kind) -> bool:
+        return self.complete
 
     def put(self, fact: Fact) -> None:
         name = fact.metadata.name

@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from webhooks import node_marks
 from webhooks.errors import UserError
 from webhooks.kube import kinds
 from webhooks.kube.names import is_name
 from webhooks.policy import Policy
+from webhooks.policy.section import NodeSection
 
 NAME = "kube-admit"
 MANAGED_BY = {"app.kubernetes.io/managed-by": NAME}
@@ -30,12 +30,6 @@ Webhook = dict[str, Any]
 
 def _changed(field: str) -> str:
     return f"object.{field} != oldObject.{field}"
-
-
-_NODE_CHANGED = " || ".join([
-    _changed("spec.?taints"),
-    *(_changed(f"metadata.?annotations[?'{key}']") for key in node_marks.ANNOTATIONS),
-])  # fmt: skip
 
 
 class Target(msgspec.Struct, frozen=True):
@@ -86,16 +80,6 @@ class Options(msgspec.Struct, frozen=True):
     owner_cluster_role: str | None = None
 
 
-def _enforces_on_pods(policy: Policy) -> bool:
-    classes = (policy.runtime_class, policy.priority)
-    rules = [rule for section in (policy.requests, policy.reserved_taints) if section for rule in section.rules]
-    return (
-        any(section and section.enforces_anything for section in classes)
-        or any(rule.enforced for rule in rules)
-        or bool(policy.fit and policy.fit.enforced)
-    )
-
-
 def rule(operation: str, group: str, resources: Sequence[str]) -> dict[str, object]:
     return {"operations": [operation], "apiGroups": [group], "apiVersions": ["v1"], "resources": list(resources)}
 
@@ -133,28 +117,30 @@ def webhooks(policy: Policy, options: Options, ca_bundle: bytes) -> dict[kinds.K
     def validate(name: str, failure: FailurePolicy, **fields: object) -> None:
         validating.append(webhook(name, options.target.client_config("/validate", ca_bundle), failure, **fields))
 
-    exempt = sorted({"kube-system", options.target.namespace, *policy.exempt_namespaces})
+    exempt = sorted(set(policy.exempt(options.target.namespace)))
     outside_exempt = {"key": kinds.NAMESPACE_NAME_LABEL, "operator": "NotIn", "values": exempt}
     scoped = {"namespaceSelector": {"matchExpressions": [outside_exempt]}}
-    pods = options.pod_failure_policy or ("Fail" if _enforces_on_pods(policy) else "Ignore")
+    pods = options.pod_failure_policy or ("Fail" if policy.enforcing else "Ignore")
     create_pod = rule("CREATE", "", ["pods"])
 
-    clamps = policy.requests and any(each.on_excess == "clamp" for each in policy.requests.rules)
-    if policy.runtime_class or policy.priority or clamps:
+    needs = [section.coverage for section in policy.pod_sections]
+    if any(each.patches for each in needs):
         mutate("pods", pods, rules=[create_pod], **scoped)
     if policy.pod_sections:
-        resize = [rule("UPDATE", "", ["pods/resize"])] if policy.requests or policy.fit else []
+        resize = [rule("UPDATE", "", ["pods/resize"])] if any(each.resizes for each in needs) else []
         validate("pods", pods, rules=[create_pod, *resize], **scoped)
         validate("workloads", "Ignore", rules=_workload_rules("CREATE"), **scoped)
         changed = _only_if("spec-changed", _changed("spec"))
         validate("workload-updates", "Ignore", rules=_workload_rules("UPDATE"), **scoped, **changed)
-    if policy.reserved_taints:
+    if any(each.toleration_updates for each in needs):
         changed = _only_if("tolerations-changed", _changed("spec.?tolerations"))
         validate("pod-updates", pods, rules=[rule("UPDATE", "", ["pods"])], **scoped, **changed)
-    if policy.node_identity:
+    if node_sections := [section for section in policy.sections if isinstance(section, NodeSection)]:
         nodes = options.node_failure_policy
         mutate("nodes", nodes, rules=[rule("CREATE", "", ["nodes"])])
-        changed = _only_if("taints-or-annotations-changed", _NODE_CHANGED)
+        keys = [key for section in node_sections for key in section.guarded_annotations]
+        guarded = ["spec.?taints", *(f"metadata.?annotations[?'{key}']" for key in keys)]
+        changed = _only_if("taints-or-annotations-changed", " || ".join(map(_changed, guarded)))
         validate("node-updates", nodes, rules=[rule("UPDATE", "", ["nodes", "nodes/status"])], **changed)
     return {kinds.MUTATING: mutating, kinds.VALIDATING: validating}
 

@@ -12,12 +12,12 @@ from benchmarks.nodes import realistic_node
 from benchmarks.setting import POLICY, Row, Setting
 from devcluster.client import Object
 from webhooks import engine
-from webhooks.admission import Phase
 from webhooks.errors import UserError
 from webhooks.facts import Facts
 from webhooks.kube.objects import Node
 from webhooks.policy import Policy
-from webhooks.policy.file import load_policy, parse_policy
+from webhooks.review.request import Phase
+from webhooks.sections import load_policy, parse_policy
 from webhooks.server import wire
 from webhooks.snapshot import read_snapshot
 

@@ -17,7 +17,7 @@ from devcluster.processes import wait_for
 from devcluster.replica import Replica
 from webhooks.cli.terminal import complain, say
 from webhooks.errors import UserError
-from webhooks.policy.file import load_policy
+from webhooks.sections import load_policy
 
 _PIDS = "demo.pids"
 

@@ -6,13 +6,13 @@ from collections import Counter
 from devcluster.client import Object, manifest
 from devcluster.control_plane import ControlPlane
 from devcluster.replica import Replica
-from webhooks.admission import SUBJECT_KINDS
 from webhooks.cli.terminal import complain
 from webhooks.dryrun import sources
 from webhooks.dryrun.results import Report
 from webhooks.errors import UserError
 from webhooks.kube import kinds, workloads
 from webhooks.kube.manifests import Manifest, without_nulls
+from webhooks.review.request import SUBJECT_KINDS
 from webhooks.snapshot import FACT_KINDS
 from webhooks.text import printable
 

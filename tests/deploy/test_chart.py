@@ -9,7 +9,7 @@ import webhooks
 from devcluster.binaries import binary
 from tests.support.command import kube_admit
 from tests.support.objects import EXAMPLES, ROOT
-from webhooks.policy.file import load_policy, parse_policy
+from webhooks.sections import load_policy, parse_policy
 
 CHART = ROOT / "deploy/helm/kube-admit"
 EVERYTHING = [

@@ -11,7 +11,7 @@ from tests.support.objects import EXAMPLES, ROOT
 from webhooks import registration
 from webhooks.errors import FileError
 from webhooks.kube.files import to_yaml
-from webhooks.policy.file import load_policy, parse_policy, policy_schema
+from webhooks.sections import load_policy, parse_policy, policy_schema
 
 STORED = ROOT / "tests/stored/policy-v1.yaml"
 SHIPPED = [STORED, ROOT / "webhooks/policy/starter.yaml", *sorted(EXAMPLES.glob("*policy.yaml"))]

@@ -11,8 +11,8 @@ from tests.support.deciding import facts_of
 from tests.support.objects import ROOT, namespace, node, pod, workload
 from tests.support.reviews import review_of
 from webhooks import engine
-from webhooks.admission import Phase
 from webhooks.kube.quantity import QuantityError
+from webhooks.review.request import Phase
 from webhooks.server import wire
 from webhooks.server.metrics import Metrics
 from webhooks.server.policy_file import PolicyFile

@@ -42,7 +42,7 @@ def check(
 ) -> None:
     """Dry-run manifests, with the cluster's own verdict."""
     from webhooks.dryrun.check import check as check_paths
-    from webhooks.policy.file import load_policy
+    from webhooks.sections import load_policy
 
     if cluster and live:
         raise UserError("--cluster and --live both supply the facts; pass one")

@@ -13,6 +13,6 @@ def init() -> None:
 def schema() -> None:
     """Print the policy's JSON Schema."""
     from webhooks.kube.files import to_json
-    from webhooks.policy.file import policy_schema
+    from webhooks.sections import policy_schema
 
     emit(to_json(policy_schema()))

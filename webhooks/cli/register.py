@@ -37,7 +37,7 @@ def register(
     from webhooks.cluster import inventory, probe, registrar
     from webhooks.cluster.client import Api
     from webhooks.cluster.secret import read_trust
-    from webhooks.policy.file import load_policy
+    from webhooks.sections import load_policy
 
     target = Target(install_namespace, service, url, service_port)
     chosen = Options(target, pod_failure_policy, node_failure_policy, owner_cluster_role)

@@ -7,7 +7,7 @@ from webhooks.errors import UserError
 from webhooks.kube import kinds
 from webhooks.kube.objects import Pod, Struct
 from webhooks.policy import Policy
-from webhooks.policy.file import load_policy, parse_policy
+from webhooks.sections import load_policy, parse_policy
 
 POLICY_CONFIG_MAP = "kube-admit-policy"
 

@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from webhooks import logs, node_marks, registration
+from webhooks import logs, registration
 from webhooks.cluster.client import Api, ApiError, ignoring
 from webhooks.cluster.daemon_sets import DaemonSetTracker
 from webhooks.cluster.registrar import Configuration
@@ -17,8 +17,8 @@ from webhooks.cluster.watch import Watch, named
 from webhooks.kube import kinds
 from webhooks.kube.objects import Name, Node
 from webhooks.policy import Policy
-from webhooks.rules import node_upkeep
-from webhooks.rules.node_upkeep import Change, Notice
+from webhooks.sections.node_identity import NodeIdentity, marks, upkeep
+from webhooks.sections.node_identity.upkeep import Change, Notice
 
 # A first, empty list of a DaemonSet wakes nobody.
 _RECHECK_SECONDS = 2.0
@@ -32,7 +32,7 @@ class NodeController:
         self._wake = asyncio.Event()
         self._enforcing_since = _NEVER
         # From our own earlier policies, and those that the registration has retired.
-        self._once_awaited: set[node_marks.PendingTaint] = set()
+        self._once_awaited: set[marks.PendingTaint] = set()
         # Creation times only: in a cluster older than the policy this is every node.
         self._unrecorded: dict[str, str] = {}
         self._starting: dict[str, Node] = {}
@@ -41,11 +41,11 @@ class NodeController:
 
     def see(self, name: str, node: Node | None) -> None:
         annotations = (node and node.metadata.annotations) or {}
-        if node and node_marks.REGISTERED_BY not in annotations:
+        if node and marks.REGISTERED_BY not in annotations:
             self._unrecorded[name] = node.metadata.creation_timestamp or ""
         else:
             self._unrecorded.pop(name, None)
-        if node and node_marks.STARTUP_TAINTS in annotations:
+        if node and marks.STARTUP_TAINTS in annotations:
             self._starting[name] = node
         else:
             self._starting.pop(name, None)
@@ -56,7 +56,7 @@ class NodeController:
     def _registration_changed(self, _: Name, configuration: Configuration | None) -> None:
         self._enforcing_since = (configuration and configuration.enforcing_since) or _NEVER
         if configuration:
-            self._once_awaited.update(node_marks.decode_pending(configuration.metadata, registration.RETIRED_TAINTS))
+            self._once_awaited.update(marks.decode_pending(configuration.metadata, registration.RETIRED_TAINTS))
         self._wake.set()
 
     async def run(self) -> None:
@@ -81,10 +81,10 @@ class NodeController:
             self._trackers[reference] = DaemonSetTracker(self._api, reference, self._wake.set, self._watch_seconds)
 
     async def _tend_all(self) -> float:
-        policy = self._policy()
-        self._track({reference for references in policy.awaited_taints.values() for reference in references})
-        self._once_awaited.update(policy.awaited_taints)
-        since = self._repairs_since(policy)
+        section = upkeep.section_of(self._policy())
+        self._track({reference for references in section.awaited_taints.values() for reference in references})
+        self._once_awaited.update(section.awaited_taints)
+        since = self._repairs_since(section)
         missed = [name for name, created in self._unrecorded.items() if created >= since]
         failure = None
         for name, seen in (self._starting | dict.fromkeys(missed)).items():
@@ -93,8 +93,8 @@ class NodeController:
             try:
                 # After a conflict the watch brings the newer node, and with it another try.
                 with ignoring(404, 409):
-                    if seen is None or self._change(policy, seen):
-                        await self._tend(policy, name)
+                    if seen is None or self._change(section, seen):
+                        await self._tend(section, name)
             except ApiError as error:
                 # One node that another webhook guards must not hold up the rest.
                 if error.status in (0, 401, 429):
@@ -106,21 +106,21 @@ class NodeController:
         await asyncio.sleep(0.1)
         return _RECHECK_SECONDS
 
-    def _repairs_since(self, policy: Policy) -> str:
-        return self._enforcing_since if policy.node_identity and policy.node_identity.enforces_anything else _NEVER
+    def _repairs_since(self, section: NodeIdentity) -> str:
+        return self._enforcing_since if section.enforces_anything else _NEVER
 
-    def _change(self, policy: Policy, node: Node) -> Change | None:
-        is_recorded = node_marks.REGISTERED_BY in (node.metadata.annotations or ())
-        was_missed = not is_recorded and (node.metadata.creation_timestamp or "") >= self._repairs_since(policy)
-        if policy.node_identity and was_missed:
-            return node_upkeep.repair(node, policy.node_identity)
-        change = node_upkeep.lift(node, policy, self._trackers, self._once_awaited)
+    def _change(self, section: NodeIdentity, node: Node) -> Change | None:
+        is_recorded = marks.REGISTERED_BY in (node.metadata.annotations or ())
+        was_missed = not is_recorded and (node.metadata.creation_timestamp or "") >= self._repairs_since(section)
+        if was_missed:
+            return upkeep.repair(node, section)
+        change = upkeep.lift(node, section, self._trackers, self._once_awaited)
         is_news = not self._told.get(node.metadata.name, set()).issuperset(change.notices)
         return change if change.annotations or is_news else None
 
-    async def _tend(self, policy: Policy, name: str) -> None:
+    async def _tend(self, section: NodeIdentity, name: str) -> None:
         node = await self._api.get(kinds.NODE, Node, name)
-        if node is None or (change := self._change(policy, node)) is None:
+        if node is None or (change := self._change(section, node)) is None:
             return
         if change.annotations:
             metadata = {"resourceVersion": node.metadata.resource_version, "annotations": change.annotations}

@@ -11,9 +11,9 @@ import time
 from webhooks import registration
 from webhooks.cluster import registrar
 from webhooks.cluster.client import Api, ApiError
-from webhooks.decision import Reason
 from webhooks.kube import kinds
 from webhooks.registration import PROBE, Options
+from webhooks.review.finding import Reason
 
 NAME = "kube-admit-probe"
 _PATIENCE_SECONDS = 5

@@ -10,9 +10,10 @@ from webhooks.cluster.client import Api, ApiError, ignoring
 from webhooks.errors import UserError
 from webhooks.kube import kinds
 from webhooks.kube.objects import Struct, Versioned, VersionedMetadata
-from webhooks.node_marks import decode_pending, encode_pending
 from webhooks.policy import Policy
 from webhooks.registration import AWAITED_TAINTS, ENFORCING_SINCE, MANAGED_BY, NAME, RETIRED_TAINTS, Options, Target
+from webhooks.sections.node_identity import upkeep
+from webhooks.sections.node_identity.marks import decode_pending, encode_pending
 
 PAUSED = "kube-admit-paused"
 # In the order to create them: a validation may rest on a default that only the mutation gives.
@@ -97,8 +98,8 @@ async def _write(
 
 async def _history(api: Api, policy: Policy, present: Configuration | None) -> dict[str, str | None]:
     """What the node controller must know of earlier policies, kept where no node can write."""
-    since = None
-    if policy.node_identity and policy.node_identity.enforces_anything:
+    since, section = None, upkeep.section_of(policy)
+    if section.enforces_anything:
         # Timestamps are whole seconds. Rounding up keeps a node from just before this moment untouched.
         since = (present and present.enforcing_since) or f"{await api.now() + timedelta(seconds=1):%Y-%m-%dT%H:%M:%SZ}"
     before = {
@@ -106,8 +107,8 @@ async def _history(api: Api, policy: Policy, present: Configuration | None) -> d
     }
     return {
         ENFORCING_SINCE: since,
-        AWAITED_TAINTS: encode_pending(sorted(policy.awaited_taints)),
-        RETIRED_TAINTS: encode_pending(sorted(before - policy.awaited_taints.keys())),
+        AWAITED_TAINTS: encode_pending(sorted(section.awaited_taints)),
+        RETIRED_TAINTS: encode_pending(sorted(before - section.awaited_taints.keys())),
     }
 
 

@@ -1,96 +1,108 @@
-"""The API server's admission chain for a CREATE, with the engine in the place of our webhooks."""
+"""A CREATE as the API server would carry it out, with the engine in the place of our webhooks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from webhooks import engine, node_marks
-from webhooks.admission import Phase, Request, Subject
-from webhooks.decision import Decision, Finding, Fix, Outcome, Reason
+from webhooks import engine
 from webhooks.dryrun.results import Verdict
-from webhooks.facts import Facts
-from webhooks.kube import defaulting, kinds, lowering, patch, plugins, workloads
+from webhooks.facts import FactsView
+from webhooks.kube import chain, defaulting, kinds, lowering, patch, plugins
 from webhooks.kube.objects import Node, NodeSpec, Pod, UserInfo
-from webhooks.kube.patch import Draft, Operation
-from webhooks.kube.plugins import Refusal
+from webhooks.kube.patch import Draft
 from webhooks.policy import Policy
+from webhooks.review.decision import Created, Decision
+from webhooks.review.finding import Finding, Outcome, Reason, sort_out
+from webhooks.review.request import Phase, Request, Reviewed
+from webhooks.review.subjects import Subject, subjects_of
+from webhooks.sections.node_identity import marks
 
 
 class ApiServer:
-    def __init__(self, policy: Policy, facts: Facts, user: UserInfo | None = None) -> None:
+    def __init__(self, policy: Policy, facts: FactsView, user: UserInfo | None = None) -> None:
         self._policy, self._facts, self._user = policy, facts, user
 
-    def create(self, kind: kinds.Kind, subject: Subject, namespace: str) -> Verdict:
-        if isinstance(subject, Node):
-            return self._create_node(subject)
-        if isinstance(subject, Pod):
-            return self._create_pod(subject, namespace)
-        return self._create_workload(kind, subject, namespace)
+    def create(self, kind: kinds.Kind, value: Reviewed, namespace: str) -> Verdict:
+        if isinstance(value, Node):
+            return self._create_node(value)
+        if isinstance(value, Pod):
+            return self._create_pod(value, namespace)
+        return self._create_workload(kind, value, namespace)
 
-    def _call(self, phase: Phase, kind: kinds.Kind, subject: Subject, namespace: str) -> Decision:
-        request = Request(phase, kind, subject, namespace=namespace, user=self._user or UserInfo())
+    def _call(
+        self, phase: Phase, kind: kinds.Kind, value: Reviewed, namespace: str, user: UserInfo | None = None
+    ) -> Decision:
+        request = Request(phase, kind, value, namespace=namespace, user=self._user or user or UserInfo())
         return engine.review(request, self._policy, self._facts)
 
     def _create_node(self, node: Node) -> Verdict:
         # The TaintNodesByCondition plugin runs first.
-        taints = node_marks.with_taints(node.spec.taints, [node_marks.NOT_READY])
+        taints = marks.with_taints(node.spec.taints, [marks.NOT_READY])
         kubelet = UserInfo(f"system:node:{node.metadata.name}", ["system:nodes", "system:authenticated"])
-        request = Request(Phase.MUTATE, kinds.NODE, replace(node, spec=NodeSpec(taints)), user=self._user or kubelet)
-        decision = engine.review(request, self._policy, self._facts)
+        decision = self._call(Phase.MUTATE, kinds.NODE, replace(node, spec=NodeSpec(taints)), "", kubelet)
         changes = [patch.add(("spec", "taints"), taints), *decision.patch]
         return Verdict(decision.violations, decision.warnings, decision.patch, decision.applied, None, changes)
 
-    def _mutate(self, written: Pod, namespace: str) -> tuple[Pod, Decision, list[Operation], list[Refusal]]:
-        """The plugins run before the webhook, and again if it patches."""
-        draft = Draft(defaulting.as_submitted(written))
-        refusals = plugins.admit(draft, namespace, self._facts)
-        decision = self._call(Phase.MUTATE, kinds.POD, draft.pod, namespace)
-        changes = [*draft.operations, *decision.patch]
-        if decision.patched:
-            draft = Draft(decision.patched)
-            refusals += plugins.admit(draft, namespace, self._facts)
-            changes += draft.operations
-        return draft.pod, decision, changes, refusals + plugins.validate(draft.spec, namespace, self._facts)
+    def _mutated(self, subject: Subject, namespace: str) -> tuple[Created, Decision]:
+        draft, mutation = Draft(defaulting.as_submitted(subject.pod)), Decision()
+
+        def webhook() -> bool:
+            nonlocal mutation
+            mutation = self._call(Phase.MUTATE, kinds.POD, draft.pod, namespace)
+            if mutation.patched:
+                draft.adopt(mutation.patched, mutation.patch)
+            return mutation.allowed
+
+        given, refusals = chain.admit(draft, namespace, self._facts, webhook)
+        return Created(subject, draft.pod, given, mutation.sources, draft.operations, refusals), mutation
 
     def _create_pod(self, written: Pod, namespace: str) -> Verdict:
-        pod, mutation, changes, refusals = self._mutate(written, namespace)
-        last = self._call(Phase.VALIDATE, kinds.POD, pod, namespace) if mutation.allowed else mutation
-        warnings = list({each.identity: each for each in (*mutation.warnings, *last.warnings)}.values())
-        refused = self._findings(refusals, pod, Outcome.DENY, last.violations, warnings)
+        created, mutation = self._mutated(Subject(written), namespace)
+        last = self._call(Phase.VALIDATE, kinds.POD, created.pod, namespace) if mutation.allowed else mutation
+        said = [*mutation.warnings, *last.violations, *last.warnings]
+        if said:
+            as_written = chain.as_written(written.spec, created.pod.spec)
+            said = [replace(each, path=as_written(each.path)) for each in said]
+        violations, warnings = sort_out([*self._refusals(created, namespace, Outcome.DENY, said), *said])
         # The engine wrote its fix for the pod as defaulted.
-        fix = last.fix and Fix(
-            last.fix.requests, lowering.operations(written.spec, last.fix.requests), last.fix.summary
-        )
-        return Verdict([*refused, *last.violations], warnings, mutation.patch, mutation.applied, fix, changes)
+        fix = last.fix and replace(last.fix, operations=lowering.operations(written.spec, last.fix.requests))
+        return Verdict(violations, warnings, created.patch, mutation.applied, fix, created.changes, [created])
 
-    def _create_workload(self, kind: kinds.Kind, workload: workloads.Workload, namespace: str) -> Verdict:
+    def _create_workload(self, kind: kinds.Kind, workload: Reviewed, namespace: str) -> Verdict:
         decision = self._call(Phase.VALIDATE, kind, workload, namespace)
-        pod, mutation, changes, refusals = self._mutate(workloads.pod_of(kind, workload), namespace)
-        prefix = workloads.template_path(kind)
-        refusals = [replace(each, path=(*prefix, *each.path)) for each in refusals]
+        # The engine passes over an exempt workload, whose pods still go through the plugins.
+        pods = decision.pods or [self._mutated(each, namespace)[0] for each in subjects_of(kind, workload)]
         said = [*decision.violations, *decision.warnings]
         # The plugins never look at a template: the workload is accepted, and its controller fails later.
-        warnings = [*decision.warnings, *self._findings(refusals, pod, Outcome.WARN, said, decision.warnings)]
-        return Verdict(decision.violations, warnings, mutation.patch, mutation.applied, decision.fix, changes)
+        refused = [finding for each in pods for finding in self._refusals(each, namespace, Outcome.WARN, said)]
+        verdict = Verdict(decision.violations, [*decision.warnings, *refused], fix=decision.fix, pods=pods)
+        if not pods:
+            return verdict
+        applied = list(dict.fromkeys(source for each in pods for source in each.sources))
+        return replace(verdict, patch=pods[0].patch, applied=applied, changes=pods[0].changes)
 
-    def _findings(
-        self,
-        refusals: Iterable[Refusal],
-        pod: Pod,
-        outcome: Outcome,
-        said: Sequence[Finding],
-        warnings: Sequence[Finding],
-    ) -> list[Finding]:
-        """The refusals that are certain, and that a rule of ours has not `said` already."""
-        findings = {}
-        is_unsure = any(warning.reason is Reason.UNKNOWN_FACT for warning in warnings)
-        for refusal in refusals:
-            needs_global_default = refusal.plugin == "Priority" and not pod.spec.priority_class_name
-            if not self._facts.complete and (refusal.class_is_missing or needs_global_default or is_unsure):
+    def _refusals(self, created: Created, namespace: str, outcome: Outcome, said: Sequence[Finding]) -> list[Finding]:
+        """Those of the built-in plugins that are certain, and that a rule of ours has not `said` already."""
+        facts, spec = self._facts, created.pod.spec
+        findings: list[Finding] = []
+        for refusal in dict.fromkeys([*created.refusals, *plugins.validate(spec, namespace, facts)]):
+            kind = kinds.PRIORITY_CLASS if refusal.plugin == "Priority" else kinds.RUNTIME_CLASS
+            needs_every_class = refusal.class_is_missing or (
+                refusal.plugin == "Priority" and not spec.priority_class_name
+            )
+            if needs_every_class and not facts.has_every(kind):
                 continue
-            reason = Reason.CLASS_CONFLICT if refusal.plugin != "LimitRanger" else Reason.REFUSED_BY_API_SERVER
-            reason = Reason.CLASS_MISSING if refusal.class_is_missing else reason
-            if not any((each.reason, each.path) == (reason, refusal.path) for each in said):
+            if not facts.complete and any(each.reason is Reason.UNKNOWN_FACT for each in said):
+                continue
+            if refusal.class_is_missing:
+                reason = Reason.CLASS_MISSING
+            else:
+                reason = Reason.REFUSED_BY_API_SERVER if refusal.plugin == "LimitRanger" else Reason.CLASS_CONFLICT
+            path = created.subject.locate(refusal.path)
+            # A warning of ours does not stand in for a refusal.
+            ours = [each for each in said if each.outcome is Outcome.DENY] if outcome is Outcome.DENY else said
+            if not any((each.reason, each.path) == (reason, path) for each in ours):
                 detail = refusal.detail if outcome is Outcome.DENY else f"its pods will be refused: {refusal.detail}"
-                findings[refusal] = Finding(f"apiServer/{refusal.plugin}", reason, outcome, detail, refusal.path)
-        return list(findings.values())
+                about = (str(len(findings)),)
+                findings.append(Finding(f"apiServer/{refusal.plugin}", reason, outcome, detail, path, about))
+        return findings

@@ -1,12 +1,10 @@
 """`audit`: what the policy would say if the objects in a cluster were created today."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from webhooks import node_marks
-from webhooks.decision import Finding, Outcome, Reason
+from webhooks import engine
 from webhooks.dryrun.api_server import ApiServer
 from webhooks.dryrun.results import Report, Result, Verdict
 from webhooks.facts import Facts
@@ -14,7 +12,8 @@ from webhooks.kube import kinds
 from webhooks.kube.objects import Metadata, Node, OwnerReference, Pod
 from webhooks.kube.workloads import Workload
 from webhooks.policy import Policy
-from webhooks.policy.nodes import NodeIdentity
+from webhooks.policy.section import NodeSection
+from webhooks.review.finding import Outcome
 
 
 @dataclass
@@ -22,7 +21,7 @@ class _Owner:
     verdict: Verdict
     pods: int = 0
     # By rule and reason, so that a thousand replicas make one finding.
-    said: set[tuple[str, Reason, Outcome]] = field(default_factory=set)
+    said: set[tuple[str, str, Outcome]] = field(default_factory=set)
 
 
 class Audit:
@@ -66,13 +65,16 @@ class Audit:
         self._add((metadata.namespace, top.kind, top.name), verdict).pods += 1
 
     def add_node(self, node: Node) -> None:
-        if section := self._policy.node_identity:
-            self._add(("", kinds.NODE.name, node.metadata.name), Verdict(warnings=list(_node_findings(node, section))))
+        if any(isinstance(each, NodeSection) for each in self._policy.sections):
+            self._add(
+                ("", kinds.NODE.name, node.metadata.name),
+                Verdict(warnings=engine.inspect(node, self._policy, self._facts)),
+            )
         else:
             self._skipped += 1
 
     def _add(self, key: tuple[str, str, str], verdict: Verdict) -> _Owner:
-        owner = self._owners.setdefault(key, _Owner(replace(verdict, violations=[], warnings=[], changes=())))
+        owner = self._owners.setdefault(key, _Owner(replace(verdict, violations=[], warnings=[], changes=(), pods=())))
         violations, warnings = (
             [each for each in findings if (each.rule, each.reason, each.outcome) not in owner.said]
             for findings in (verdict.violations, verdict.warnings)
@@ -106,22 +108,3 @@ def _as_written(pod: Pod) -> Pod:
         node_name=spec.node_name if any(each.node_name for each in written) else None,
     )
     return replace(pod, spec=spec)
-
-
-def _node_findings(node: Node, section: NodeIdentity) -> Iterator[Finding]:
-    name, taints = node.metadata.name, ("spec", "taints")
-    if (node.metadata.annotations or {}).get(node_marks.REGISTERED_BY, "unknown") == "unknown":
-        detail = "nobody checked who registered this node. Replace it, or confirm its taints by hand"
-        yield Finding(section.id, Reason.NODE_UNVERIFIED, Outcome.WARN, detail, ("metadata", "annotations"))
-    if node_marks.holds(node, node_marks.QUARANTINE):
-        detail = f"it is quarantined. A manager releases it with `kubectl taint node {name} {node_marks.QUARANTINE}-`"
-        yield Finding(section.id, Reason.NODE_QUARANTINED, Outcome.WARN, detail, taints)
-    held = {taint.identity for taint in node.spec.taints or ()}
-    for rule in section.rules:
-        for spec in rule.taints if rule.match.matches_node(name, node.metadata.labels) else ():
-            if spec.taint.identity not in held:
-                condition = " if the rule's user registered it" if rule.match.needs_user else ""
-                detail = (
-                    f"it lacks a taint that it would get today{condition}: `kubectl taint node {name} {spec.taint}`"
-                )
-                yield Finding(rule.id, Reason.TAINT_MISSING, Outcome.WARN, detail, taints)

@@ -8,8 +8,6 @@ import jsonpatch
 import msgspec
 from msgspec.structs import replace
 
-from webhooks.admission import SUBJECT_KINDS, SUBJECT_TYPES, Subject
-from webhooks.decision import Finding, Outcome, Reason
 from webhooks.dryrun import sources
 from webhooks.dryrun.api_server import ApiServer
 from webhooks.dryrun.results import Report, Result
@@ -22,6 +20,8 @@ from webhooks.kube.manifests import Manifest, without_nulls
 from webhooks.kube.objects import Node, Pod, UserInfo
 from webhooks.kube.patch import Operation
 from webhooks.policy import Policy
+from webhooks.review.finding import Finding, Outcome, Reason
+from webhooks.review.request import SUBJECT_KINDS, SUBJECT_TYPES, Reviewed
 from webhooks.snapshot import FACT_KINDS, read_fact
 
 T = TypeVar("T")
@@ -95,7 +95,7 @@ def _judge(manifest: Manifest, api_server: ApiServer, default_namespace: str) ->
     return Result(kind.name, namespace, name, verdict, manifest, None if verdict.violations else admitted)
 
 
-def _check_well_formed(kind: kinds.Kind, subject: Subject) -> None:
+def _check_well_formed(kind: kinds.Kind, subject: Reviewed) -> None:
     if isinstance(subject, Node):
         return
     pod = subject if isinstance(subject, Pod) else workloads.pod_of(kind, subject)
@@ -131,8 +131,21 @@ def _admitted(manifest: Manifest, kind: kinds.Kind, namespace: str, changes: Seq
         value = kinds.POD.manifest(metadata={"generateName": f"{name}-", **kept}, spec=value.get("spec", {}))
     value.setdefault("metadata", {}).update({"namespace": namespace} if namespace else {})
     value.setdefault("spec", {})
+    # The manifest has none of the managedFields that the API server would add.
+    changes = [each for each in changes if not each.path.startswith("/metadata/managedFields/")]
     # Through JSON, so that the result shares nothing with the policy or the facts.
     admitted: dict[str, Any] = jsonpatch.apply_patch(
         value, msgspec.json.decode(msgspec.json.encode(changes)), in_place=True
     )
+    _drop_empty_fields(admitted["spec"])
     return admitted
+
+
+def _drop_empty_fields(spec: dict[str, Any]) -> None:
+    """The API server stores no empty text and no empty collection in the fields that we read."""
+    for entry in (*spec.get("tolerations", ()), *spec.get("taints", ())):
+        for key in [key for key, item in entry.items() if item == ""]:
+            del entry[key]
+    for key in ("priorityClassName", "nodeName", "nodeSelector", "tolerations", "overhead", "initContainers"):
+        if key in spec and not spec[key]:
+            del spec[key]

@@ -2,10 +2,10 @@
 
 import msgspec
 
-from webhooks.decision import Finding
 from webhooks.dryrun.results import Report, Result
 from webhooks.kube import kinds
 from webhooks.kube.files import to_json, to_yaml
+from webhooks.review.finding import Finding
 
 
 def _result(result: Result) -> dict[str, object]:

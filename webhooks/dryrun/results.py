@@ -7,10 +7,11 @@ from typing import Any
 
 import msgspec
 
-from webhooks.decision import Finding, Fix
 from webhooks.errors import FileError
 from webhooks.kube.manifests import Manifest
 from webhooks.kube.patch import Operation
+from webhooks.review.decision import Created, Fix
+from webhooks.review.finding import Finding
 
 
 class Verdict(msgspec.Struct, frozen=True):
@@ -22,6 +23,8 @@ class Verdict(msgspec.Struct, frozen=True):
     fix: Fix | None = None
     # Every change from the pod or node as written to the stored one, the built-in plugins' included.
     changes: Sequence[Operation] = ()
+    # The pod, or those that a workload would create. `patch` and `changes` are the first one's.
+    pods: Sequence[Created] = ()
 
 
 class Result(msgspec.Struct, frozen=True):

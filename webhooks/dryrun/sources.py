@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterable, Iterator
 
-from webhooks.admission import SUBJECT_TYPES
 from webhooks.dryrun.results import Report
 from webhooks.errors import FileError
 from webhooks.kube import files
 from webhooks.kube.manifests import Manifest, manifests_in
+from webhooks.review.request import SUBJECT_TYPES
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _JUDGED_NAMES = {kind.name for kind in SUBJECT_TYPES}

@@ -1,11 +1,12 @@
 """What a PriorityClass or RuntimeClass means for a pod. Our rules and the built-in plugins agree on this."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.objects import Labels, Name, PodSpec, PriorityClass, RuntimeClass, Toleration
 from webhooks.kube.patch import Draft
 from webhooks.kube.quantity import amounts, canonical
+from webhooks.kube.tolerations import uncovered
 
 NO_PRIORITY_CLASS = PriorityClass(Name())
 NO_RUNTIME_CLASS = RuntimeClass(Name())
@@ -36,6 +37,14 @@ def set_overhead_and_selector(draft: Draft, runtime_class: RuntimeClass) -> None
     if (overhead := runtime_class.overhead.pod_fixed) and not draft.spec.overhead:
         draft.set(overhead={name: canonical(value) for name, value in overhead.items()})
     draft.select_nodes(node_selector(runtime_class))
+
+
+def lacking(spec: PodSpec, selector: Labels, wanted: Iterable[Toleration]) -> list[str]:
+    """In words, the part of this scheduling that a pod does not have yet."""
+    return [
+        *(f"nodeSelector {key}={selector[key]}" for key in sorted(selector) if key not in (spec.node_selector or ())),
+        *(f"toleration {each}" for each in uncovered(wanted, spec.tolerations)),
+    ]
 
 
 def conflicts(spec: PodSpec, runtime_class: RuntimeClass) -> Iterator[tuple[FieldPath, str]]:

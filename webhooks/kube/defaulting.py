@@ -14,6 +14,7 @@ from webhooks.kube.objects import (
     Resources,
     Toleration,
     WrittenFields,
+    WrittenMetadata,
     WrittenSpec,
 )
 from webhooks.kube.patch import Draft
@@ -32,7 +33,9 @@ def as_submitted(pod: Pod) -> Pod:
         priority_class_name=Present() if pod.spec.priority_class_name else None,
         runtime_class_name=Present() if pod.spec.runtime_class_name else None,
     )
-    return replace(pod, metadata=replace(pod.metadata, managed_fields=[ManagedFields(WrittenFields(written))]))
+    annotations = WrittenMetadata({f"f:{key}": Present() for key in pod.metadata.annotations or ()})
+    fields = ManagedFields(WrittenFields(written, annotations))
+    return replace(pod, metadata=replace(pod.metadata, managed_fields=[fields]))
 
 
 def _merged(*lists: ResourceList | None) -> ResourceList | None:

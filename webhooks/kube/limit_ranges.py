@@ -51,4 +51,9 @@ def _breaches(item: LimitRangeItem, requests: Amounts, limits: Amounts) -> Itera
             yield f"it needs a {name} limit of at most {describe(name, most)}"
     for name, ratio in amounts(item.max_limit_request_ratio).items():
         if not limits.get(name) or limits[name] * ONE > ratio * requests.get(name, 0):
-            yield f"its {name} limit must be set, and at most {ratio / ONE:g} times its request"
+            yield f"its {name} limit must be set, and at most {_times(ratio)} times its request"
+
+
+def _times(ratio: int) -> str:
+    """The API server takes a ratio of 1e400, which no float holds."""
+    return f"{ratio / ONE:g}" if ratio < 10**300 else describe("", ratio)

@@ -22,6 +22,10 @@ class Caps(Struct, frozen=True):
     container: Amounts = {}
 
 
+# Caps that no lowering can meet, for a fault of size that lower requests do not mend.
+OUT_OF_REACH = Caps(pod={"pods": -1})
+
+
 def tightest(all_caps: Iterable[Caps]) -> Caps:
     pod: Amounts = {}
     container: Amounts = {}
@@ -121,7 +125,7 @@ def applied(spec: PodSpec, lowered: Requests) -> PodSpec:
 
 
 def operations(
-    spec: PodSpec, lowered: Requests, pod_path: FieldPath = (), defaults: Resources | None = None
+    spec: PodSpec, lowered: Requests, spec_path: FieldPath = ("spec",), defaults: Resources | None = None
 ) -> list[patch.Operation]:
     """Operations that write the new requests into `spec`.
 
@@ -131,7 +135,7 @@ def operations(
     held = resources.holders(spec)
     result: list[patch.Operation] = []
     for holder, new in new_resources(spec, lowered).items():
-        path = (*pod_path, "spec", *holder, "resources")
+        path = (*spec_path, *holder, "resources")
         written = held[holder] if defaults is None else _surely_written(held[holder], defaults, holder)
         if written.requests:
             result += [patch.add((*path, "requests", name), value) for name, value in lowered[holder].items()]

@@ -69,6 +69,8 @@ def whole_units(resource: str, amount: int) -> int:
 
 
 class NodeIndex:
+    """Answers questions. Only a `NodeStore` changes after it is made."""
+
     def __init__(self, shapes: Iterable[Shape] = ()) -> None:
         self.everything: NodeSet = 0
         self._slots: dict[str, int] = {}
@@ -83,9 +85,9 @@ class NodeIndex:
         self._label_ladders: dict[str, _Ladder] = {}
         self._tolerated: dict[Hashable, NodeSet] = {}
         for shape in shapes:
-            self.put(shape)
+            self._put(shape)
 
-    def put(self, shape: Shape) -> None:
+    def _put(self, shape: Shape) -> None:
         """A heartbeat changes nothing here and costs one comparison."""
         old = self._shapes.get(self._slots.get(shape.name, -1))
         if old == shape:
@@ -96,13 +98,6 @@ class NodeIndex:
             self.everything |= 1 << lowest_free
             self._tolerated.clear()
         self._replace(self._slots[shape.name], shape)
-
-    def remove(self, name: str) -> None:
-        if (slot := self._slots.pop(name, None)) is not None:
-            self._replace(slot, Shape(name, {}, (), {}))
-            del self._shapes[slot]
-            self.everything ^= 1 << slot
-            self._tolerated.clear()
 
     def _replace(self, slot: int, new: Shape) -> None:
         old = self._shapes.get(slot) or Shape(new.name, {}, (), {})
@@ -246,6 +241,18 @@ class NodeIndex:
         for ladder, amount in deciding:
             among = ladder.at_least(amount) & among or ladder.at_least(ladder.most(among)) & among or among
         return self.first(among)
+
+
+class NodeStore(NodeIndex):
+    def put(self, shape: Shape) -> None:
+        self._put(shape)
+
+    def remove(self, name: str) -> None:
+        if (slot := self._slots.pop(name, None)) is not None:
+            self._replace(slot, Shape(name, {}, (), {}))
+            del self._shapes[slot]
+            self.everything ^= 1 << slot
+            self._tolerated.clear()
 
 
 def _toggle_within(groups: dict[str, _Sets[K]], group: str, key: K, bit: NodeSet) -> None:

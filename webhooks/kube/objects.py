@@ -32,8 +32,13 @@ class WrittenSpec(Struct, frozen=True):
     node_name: Present | None = field(default=None, name="f:nodeName")
 
 
+class WrittenMetadata(Struct, frozen=True):
+    annotations: dict[str, Present] | None = field(default=None, name="f:annotations")
+
+
 class WrittenFields(Struct, frozen=True):
     spec: WrittenSpec = field(default=WrittenSpec(), name="f:spec")
+    metadata: WrittenMetadata = field(default=WrittenMetadata(), name="f:metadata")
 
 
 class ManagedFields(Struct, frozen=True):

@@ -11,7 +11,17 @@ import msgspec
 from msgspec.structs import replace
 
 from webhooks.kube.fields import FieldPath, pointer
-from webhooks.kube.objects import Container, Labels, Pod, PodSpec, Resources, Struct, Toleration
+from webhooks.kube.objects import (
+    Container,
+    Labels,
+    ManagedFields,
+    Pod,
+    PodSpec,
+    Resources,
+    Struct,
+    Toleration,
+    WrittenMetadata,
+)
 from webhooks.kube.resources import POD_LEVEL, Holder
 
 
@@ -98,6 +108,46 @@ class Draft:
         annotations = self.metadata.annotations or {}
         self.operations += put_entries(("metadata", "annotations"), annotations, {key: value})
         self.metadata = replace(self.metadata, annotations=annotations | {key: value})
+
+    def disown(self, key: str) -> bool:
+        """Remove an annotation of ours if the author wrote it, and say whether that was so.
+
+        The claim in managedFields goes too. Otherwise a reinvocation would take our own record for the author's.
+        """
+        if key not in (self.metadata.annotations or ()):
+            return False
+        entries, before = list(self.metadata.managed_fields or ()), len(self.operations)
+        for index, entry in enumerate(entries):
+            claimed = dict(entry.fields_v1.metadata.annotations or {}) if entry.fields_v1 else {}
+            if entry.fields_v1 and claimed.pop(f"f:{key}", None):
+                fields = ("metadata", "managedFields", index, "fieldsV1", "f:metadata", "f:annotations")
+                self.operations.append(remove((*fields, f"f:{key}")))
+                entries[index] = ManagedFields(replace(entry.fields_v1, metadata=WrittenMetadata(claimed)))
+        if len(self.operations) == before:
+            return False
+        self.metadata = replace(self.metadata, managed_fields=entries)
+        self.unannotate(key)
+        return True
+
+    def unannotate(self, key: str) -> None:
+        annotations = dict(self.metadata.annotations or {})
+        if annotations.pop(key, None) is not None:
+            self.operations.append(remove(("metadata", "annotations", key)))
+            self.metadata = replace(self.metadata, annotations=annotations)
+
+    def unschedule(self, labels: Labels, tolerations: Sequence[Toleration]) -> None:
+        """Take back what `select_nodes` and `tolerate` added. Of equal tolerations, the last is the added one."""
+        selector = {key: value for key, value in (self.spec.node_selector or {}).items() if labels.get(key) != value}
+        kept = list(reversed(self.spec.tolerations or ()))
+        for toleration in tolerations:
+            if toleration in kept:
+                kept.remove(toleration)
+        self.set(node_selector=selector or None, tolerations=kept[::-1] or None)
+
+    def adopt(self, pod: Pod, operations: Iterable[Operation]) -> None:
+        """Take over what a webhook made of the pod."""
+        self.metadata, self.spec = pod.metadata, pod.spec
+        self.operations += operations
 
     def change_resources(self, changed: Mapping[Holder, Resources], operations: Iterable[Operation]) -> None:
         """Take new resources along with the operations that write them."""

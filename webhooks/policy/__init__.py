@@ -1,65 +1,77 @@
-"""The policy file's types and checks."""
+"""What sections share, and the policy that holds them. `webhooks.sections` adds a field for each section."""
 
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Literal
+from typing import ClassVar, Literal, TypeVar
 
-from webhooks.kube import classes, names
-from webhooks.kube.objects import RuntimeClass, Toleration
-from webhooks.node_marks import PendingTaint
-from webhooks.policy.fit import Fit, TransientTaints
-from webhooks.policy.nodes import NodeIdentity, NodeRule
-from webhooks.policy.pods import Priority, Requests, ReservedTaints, RuntimeClasses
-from webhooks.policy.scopes import Compiled, Mode, Scope
+from webhooks.kube import names
+from webhooks.kube.objects import Labels
+from webhooks.policy.matching import Compiled
+from webhooks.policy.rule_index import RuleIndex
+from webhooks.policy.section import Mode, PodSection, Section
+from webhooks.review.context import Candidates, Grant, PodContext
+
+S = TypeVar("S", bound=Section)
 
 
 class Policy(Compiled, frozen=True, kw_only=True):
     """A kube-admit policy. A section that is absent does nothing; an empty one is on, with its defaults."""
 
+    # The attribute of each section, in the order that they run.
+    section_fields: ClassVar[tuple[str, ...]] = ()
+
     api_version: Literal["kube-admit.io/v1"]
     kind: Literal["Policy"]
     mode: Mode = "enforce"
     exempt_namespaces: tuple[str, ...] = ()
-    node_identity: NodeIdentity | None = None
-    runtime_class: RuntimeClasses | None = None
-    priority: Priority | None = None
-    requests: Requests | None = None
-    fit: Fit | None = None
-    reserved_taints: ReservedTaints | None = None
 
     def __post_init__(self) -> None:
         for index, namespace in enumerate(self.exempt_namespaces):
             names.check_namespace(namespace, ("exemptNamespaces", index))
-        for section in (self.node_identity, *self.pod_sections):
-            if section:
-                section.inherit(self.mode)
-
-    @property
-    def pod_sections(self) -> list[Scope]:
-        sections = (self.runtime_class, self.priority, self.requests, self.fit, self.reserved_taints)
-        return [section for section in sections if section]
-
-    @property
-    def node_rules(self) -> tuple[NodeRule, ...]:
-        return self.node_identity.rules if self.node_identity else ()
+        for section in self.sections:
+            section.inherit(self.mode)
 
     @cached_property
-    def awaited_taints(self) -> dict[PendingTaint, tuple[str, ...]]:
-        """The startup taints that the server lifts, with the DaemonSets that each waits for."""
-        return {
-            PendingTaint(rule.name, spec.key, spec.effect): spec.until_ready
-            for rule in self.node_rules
-            for spec in rule.startup_taints
-            if spec.until_ready
-        }
+    def sections(self) -> tuple[Section, ...]:
+        return tuple(filter(None, (getattr(self, field) for field in self.section_fields)))
 
-    def tolerations_of(self, runtime_class: RuntimeClass) -> list[Toleration]:
-        """All that a class brings to its pods: its own, and the extraTolerations under its name."""
-        extra = self.runtime_class.extra.get(runtime_class.metadata.name, ()) if self.runtime_class else ()
-        return [*classes.tolerations(runtime_class), *extra]
+    def section(self, kind: type[S]) -> S | None:
+        return next((each for each in self.sections if isinstance(each, kind)), None)
+
+    @cached_property
+    def pod_sections(self) -> tuple[PodSection, ...]:
+        return tuple(each for each in self.sections if isinstance(each, PodSection))
+
+    @cached_property
+    def enforcing(self) -> tuple[PodSection, ...]:
+        return tuple(each for each in self.pod_sections if each.enforces_anything)
+
+    @cached_property
+    def warning(self) -> tuple[PodSection, ...]:
+        return tuple(each for each in self.pod_sections if each.warns_of_anything)
+
+    @cached_property
+    def would_patch(self) -> bool:
+        """Whether enforcing everything could give a pod another patch."""
+        return any(each.coverage.patches for each in self.warning)
+
+    def exempt(self, install_namespace: str) -> tuple[str, ...]:
+        return "kube-system", install_namespace, *self.exempt_namespaces
 
     def exempts(self, namespace: str, install_namespace: str) -> bool:
-        return namespace in ("kube-system", install_namespace) or namespace in self.exempt_namespaces
+        return namespace in self.exempt(install_namespace)
 
     @cached_property
-    def is_transient(self) -> TransientTaints:
-        return TransientTaints({spec.taint.identity for rule in self.node_rules for spec in rule.startup_taints})
+    def _index(self) -> RuleIndex:
+        return RuleIndex(self.pod_sections)
+
+    def candidates(self, namespace: str, labels: Labels | None) -> Candidates:
+        return self._index.candidates(namespace, labels)
+
+    @cached_property
+    def startup_taints(self) -> frozenset[tuple[str, str]]:
+        return frozenset(identity for each in self.sections for identity in each.startup_taints())
+
+    def grants(self, context: PodContext) -> Iterator[Grant]:
+        for section in self.pod_sections:
+            yield from section.grants(context)

@@ -6,7 +6,7 @@ import contextlib
 from webhooks import logs
 from webhooks.errors import FileError
 from webhooks.kube import files
-from webhooks.policy.file import parse_policy
+from webhooks.sections import parse_policy
 from webhooks.server.metrics import Metrics
 
 POLL_SECONDS = 0.5

@@ -7,11 +7,12 @@ from collections.abc import Awaitable, Callable, Iterable
 from aiohttp import web
 
 from webhooks import engine, logs
-from webhooks.admission import Phase, Request
-from webhooks.decision import Decision, Reason
 from webhooks.facts import Fact, Facts
 from webhooks.kube.kinds import Kind
 from webhooks.kube.quantity import QuantityError
+from webhooks.review.decision import Decision
+from webhooks.review.finding import Reason
+from webhooks.review.request import Phase, Request
 from webhooks.server import wire
 from webhooks.server.metrics import Metrics
 from webhooks.server.policy_file import PolicyFile

@@ -102,7 +102,7 @@ async def end_to_end(exam: Examination) -> AsyncIterator[Diagnosis]:
             kinds.POD.path("", exam.pod_namespace),
             kinds.POD.manifest(metadata=metadata, spec=_HARMLESS_POD),
         )
-    elif exam.policy.node_identity:
+    elif exam.policy.sections:
         kind, path, body = "node", kinds.NODE.path(), kinds.NODE.manifest(metadata=metadata)
     else:
         return

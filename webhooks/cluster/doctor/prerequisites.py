@@ -8,12 +8,15 @@ from webhooks.kube import kinds
 from webhooks.kube.objects import Versioned
 from webhooks.kube.tolerations import untolerated
 from webhooks.kube.workloads import DaemonSet
+from webhooks.sections.node_identity import NodeIdentity, upkeep
+from webhooks.sections.priority import Priority
+from webhooks.sections.runtime_class import RuntimeClasses
 from webhooks.text import listing
 
 
 async def classes(exam: Examination) -> AsyncIterator[Diagnosis]:
-    runtime = exam.policy.runtime_class
-    for kind, section in ((kinds.RUNTIME_CLASS, runtime), (kinds.PRIORITY_CLASS, exam.policy.priority)):
+    runtime = exam.policy.section(RuntimeClasses)
+    for kind, section in ((kinds.RUNTIME_CLASS, runtime), (kinds.PRIORITY_CLASS, exam.policy.section(Priority))):
         rules = section.rules if section else ()
         defaults = {rule.default for rule in rules if rule.default}
         named = defaults | {name for rule in rules for name in rule.allowed or () if name}
@@ -36,7 +39,7 @@ async def classes(exam: Examination) -> AsyncIterator[Diagnosis]:
 
 
 async def managers(exam: Examination) -> AsyncIterator[Diagnosis]:
-    if section := exam.policy.node_identity:
+    if section := exam.policy.section(NodeIdentity):
         user = await who_am_i(exam.api)
         if section.managers.include(user):
             yield fine(f"you, {user.username}, are a manager of nodes")
@@ -68,7 +71,7 @@ def _host_network(exam: Examination, found: dict[str, DaemonSet]) -> Iterator[Di
 
 
 def _startup_taints(exam: Examination, found: dict[str, DaemonSet]) -> Iterator[Diagnosis]:
-    for rule in exam.policy.node_rules:
+    for rule in upkeep.section_of(exam.policy).rules:
         taints = [spec.taint for spec in (*rule.taints, *rule.startup_taints)]
         for reference in dict.fromkeys(each for spec in rule.startup_taints for each in spec.until_ready):
             if reference not in found:

@@ -1,16 +1,14 @@
-"""The `nodeIdentity` section."""
+"""The rules and the managers of the `nodeIdentity` section."""
 
 from functools import cached_property
-from typing import Literal
 
 from webhooks.kube import names
 from webhooks.kube.fields import FieldError
-from webhooks.kube.objects import Labels, Taint, UserInfo
+from webhooks.kube.objects import Labels, UserInfo
 from webhooks.kube.selectors import Glob, LabelSelector, compile_globs
-from webhooks.policy.scopes import Compiled, Globs, Match, Rule, Section
-
-# Kubernetes adds and lifts these itself.
-SYSTEM_TAINT_PREFIXES = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+from webhooks.policy.matching import Compiled, Globs, Match
+from webhooks.policy.section import Rule
+from webhooks.policy.values import SYSTEM_TAINT_PREFIXES, TaintSpec
 
 
 class NodeMatch(Match, frozen=True):
@@ -47,22 +45,6 @@ class NodeMatch(Match, frozen=True):
             and (self.groups is None or any(map(group, user.groups or ())))
             and all(any(map(glob, (user.extra or {}).get(key) or ())) for key, glob in extra.items())
         )
-
-
-class TaintSpec(Compiled, frozen=True, kw_only=True):
-    """A taint, as on a Node."""
-
-    key: str
-    value: str = ""
-    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
-
-    def __post_init__(self) -> None:
-        names.check_key(self.key, ("key",))
-        names.check_value(self.value, ("value",))
-
-    @cached_property
-    def taint(self) -> Taint:
-        return Taint(self.key, self.value, self.effect)
 
 
 class StartupTaint(TaintSpec, frozen=True):
@@ -111,12 +93,3 @@ class Managers(Compiled, frozen=True):
     def include(self, user: UserInfo) -> bool:
         name, group = self._globs
         return bool(name(user.username)) or any(map(group, user.groups or ()))
-
-
-class NodeIdentity(Section, frozen=True):
-    """Taints nodes by who registers them."""
-
-    section = "nodeIdentity"
-    managers: Managers = Managers(groups=("system:masters", "kubeadm:cluster-admins"))
-    unmatched: Literal["allow", "quarantine", "deny"] = "allow"
-    rules: tuple[NodeRule, ...] = ()

@@ -1,20 +1,17 @@
-"""Rejects a pod that no node could hold even when empty. When unsure, it only warns.
-
-Reads the pod's effective request, nodeName, nodeSelector, required node affinity and tolerations, and its
-owner, schedulingGates and schedulerName.
-"""
+"""Finding a node or a pool that holds a pod, and saying why there is none."""
 
 import msgspec
 
-from webhooks.admission import PodAdmission
-from webhooks.decision import Reason
 from webhooks.kube import kinds, resources
-from webhooks.kube.lowering import STEPS, Caps
+from webhooks.kube.lowering import OUT_OF_REACH, STEPS, Caps
 from webhooks.kube.names import is_extended_resource
 from webhooks.kube.node_index import NodeIndex, NodeSet, Shape, whole_units
 from webhooks.kube.quantity import ONE, Amounts, describe
 from webhooks.kube.tolerations import untolerated
-from webhooks.policy.fit import Fit
+from webhooks.policy.section import Scope
+from webhooks.review.context import PodContext
+from webhooks.review.finding import Reason, Unknown
+from webhooks.sections.fit.pools import TransientTaints
 from webhooks.text import listing
 
 _ONE_POD = {"pods": ONE}
@@ -39,46 +36,44 @@ class _Group(msgspec.Struct, frozen=True, gc=False):
         return nodes and nodes & ~self.index.with_none_of("pods")
 
 
-def validate(admission: PodAdmission) -> None:
-    section, spec = admission.policy.fit, admission.draft.spec
-    if section is None or (admission.is_pod_update and admission.request.subresource != "resize"):
-        return
-    request = {name: whole_units(name, amount) for name, amount in sorted(admission.requested.items()) if amount > 0}
+def judge(context: PodContext, section: Scope, pools: NodeIndex, is_transient: TransientTaints) -> None:
+    spec = context.draft.spec
+    request = {name: whole_units(name, amount) for name, amount in sorted(context.requested.items()) if amount > 0}
     groups = []
-    for index in (admission.facts.node_index, section.pools):
+    for index in (context.facts.node_index, pools):
         if index.everything:
             selected = index.selected(spec)
             candidates = selected
             # A pod that is being resized is on its node already, whatever taints have come since.
-            if not (admission.is_pod_update and spec.node_name):
-                candidates &= index.tolerated(spec.tolerations or (), admission.policy.is_transient)
-            groups.append(_Group(index, index is section.pools, selected, candidates))
+            if not (context.is_pod_update and spec.node_name):
+                candidates &= index.tolerated(spec.tolerations or (), is_transient)
+            groups.append(_Group(index, index is pools, selected, candidates))
             if groups[-1].holding(request, candidates):
                 return
     if any(group.candidates for group in groups):
-        _report_shortfall(admission, section, groups, request)
-    elif groups and not admission.facts.complete:
-        admission.warn_unknown(section, "the cluster's nodes", ("spec",))
+        _report_shortfall(context, section, groups, request)
+    elif groups and not context.facts.has_every(kinds.NODE):
+        context.cannot_tell(section, Unknown("the cluster's nodes", ("spec",)))
     elif groups:
-        _report_no_candidate(admission, section, groups)
+        _report_no_candidate(context, section, groups)
 
 
-def _report_no_candidate(admission: PodAdmission, section: Fit, groups: list[_Group]) -> None:
+def _report_no_candidate(context: PodContext, section: Scope, groups: list[_Group]) -> None:
     for group in groups:
         if group.selected:
             shape = group.index.first(group.selected)
-            why = f"{group.label(shape)} needs {_lacking_tolerations(admission, shape)}"
+            why = f"{group.label(shape)} needs {_lacking_tolerations(context, shape)}"
             detail = f"every node or pool that this pod selects has a taint that it does not tolerate; {why}"
-            admission.warn(section, Reason.NO_CANDIDATE, detail, ("spec", "tolerations"))
+            context.warn(section, Reason.NO_CANDIDATE, detail, ("spec", "tolerations"))
             return
-    spec = admission.draft.spec
+    spec = context.draft.spec
     field = "nodeName" if spec.node_name else "nodeSelector" if spec.node_selector else "affinity"
-    detail = f"no node or pool matches the pod's {_constraints(admission)}, so it will wait until one does"
-    admission.warn(section, Reason.NO_CANDIDATE, detail, ("spec", field))
+    detail = f"no node or pool matches the pod's {_constraints(context)}, so it will wait until one does"
+    context.warn(section, Reason.NO_CANDIDATE, detail, ("spec", field))
 
 
-def _report_shortfall(admission: PodAdmission, section: Fit, groups: list[_Group], request: Amounts) -> None:
-    spec = admission.draft.spec
+def _report_shortfall(context: PodContext, section: Scope, groups: list[_Group], request: Amounts) -> None:
+    spec = context.draft.spec
     group, closest = min(
         ((group, _closest(group, request)) for group in groups if group.candidates),
         key=lambda option: _distance(option[1], request),
@@ -91,17 +86,17 @@ def _report_shortfall(admission: PodAdmission, section: Fit, groups: list[_Group
     wants = " and ".join(f"{describe(name, request[name])} {name}" for name in short if name in request)
     detail = f"pod requests {wants or 'a place'}, and no node can hold it even when empty; "
     detail += f"the closest, {group.label(closest)}, has {has}. "
-    detail += _larger_elsewhere(admission, groups, request) or "Request less, or ask for a larger node pool"
+    detail += _larger_elsewhere(context, groups, request) or "Request less, or ask for a larger node pool"
     path = resources.arithmetic(spec, next(iter(short)))[1] if wants else ("spec",)
-    if not admission.facts.complete:
-        admission.warn_unknown(section, f"the cluster's nodes: {group.label(closest)} has {has}", path)
-    elif doubt := _doubt(admission, groups, request):
-        admission.warn(section, Reason.DOES_NOT_FIT, f"{detail} (only a warning: {doubt})", path)
+    fixable = short.keys() <= STEPS.keys()
+    caps = Caps(pod={name: request[name] - amount for name, amount in short.items()}) if fixable else None
+    if not context.facts.has_every(kinds.NODE):
+        context.cannot_tell(section, Unknown(f"the cluster's nodes: {group.label(closest)} has {has}", path))
+    elif doubt := _doubt(context, groups, request):
+        context.warn(section, Reason.DOES_NOT_FIT, f"{detail} (only a warning: {doubt})", path, caps=caps)
     else:
-        fixable = short.keys() <= STEPS.keys()
-        caps = Caps(pod={name: request[name] - amount for name, amount in short.items()}) if fixable else None
-        excess = _excess(groups, request) if admission.request.old_object else None
-        admission.violate(section, Reason.DOES_NOT_FIT, detail, path, (), excess, caps)
+        excess = _excess(groups, request) if context.request.old_object else None
+        context.violate(section, Reason.DOES_NOT_FIT, detail, path, (), excess, caps or OUT_OF_REACH)
 
 
 def _closest(group: _Group, request: Amounts) -> Shape:
@@ -130,10 +125,10 @@ def _excess(groups: list[_Group], request: Amounts) -> Amounts:
     return beyond | {"together": _FINE_SHARES - share}
 
 
-def _doubt(admission: PodAdmission, groups: list[_Group], request: Amounts) -> str | None:
+def _doubt(context: PodContext, groups: list[_Group], request: Amounts) -> str | None:
     """Why this pod might run after all, or be meant to wait."""
-    spec, owner = admission.draft.spec, admission.draft.metadata.controller
-    if admission.request.kind is kinds.DAEMON_SET or (owner and owner.kind == kinds.DAEMON_SET.name):
+    spec, owner = context.draft.spec, context.draft.metadata.controller
+    if context.request.kind is kinds.DAEMON_SET or (owner and owner.kind == kinds.DAEMON_SET.name):
         return "it belongs to a DaemonSet"
     if spec.scheduling_gates:
         return "it has scheduling gates"
@@ -157,26 +152,26 @@ def _doubt(admission: PodAdmission, groups: list[_Group], request: Amounts) -> s
     return None
 
 
-def _larger_elsewhere(admission: PodAdmission, groups: list[_Group], request: Amounts) -> str | None:
+def _larger_elsewhere(context: PodContext, groups: list[_Group], request: Amounts) -> str | None:
     for only_selected in (True, False):
         for group in groups:
             if large := group.holding(request, group.selected if only_selected else group.index.everything):
                 shape = group.index.first(large)
-                obstacles = [] if only_selected else [f"is excluded by the pod's {_constraints(admission)}"]
-                if lacking := _lacking_tolerations(admission, shape):
+                obstacles = [] if only_selected else [f"is excluded by the pod's {_constraints(context)}"]
+                if lacking := _lacking_tolerations(context, shape):
                     obstacles.append(f"needs {lacking}")
                 return f"The {group.label(shape)} is large enough, but {' and '.join(obstacles)}"
     return None
 
 
-def _lacking_tolerations(admission: PodAdmission, shape: Shape) -> str:
-    lasting = [taint for taint in shape.taints if not admission.policy.is_transient(taint)]
-    taints = untolerated(lasting, admission.draft.spec.tolerations or ())
+def _lacking_tolerations(context: PodContext, shape: Shape) -> str:
+    lasting = [taint for taint in shape.taints if not TransientTaints(context.policy.startup_taints)(taint)]
+    taints = untolerated(lasting, context.draft.spec.tolerations or ())
     return f"a toleration for {listing([str(taint) for taint in taints])}" if taints else ""
 
 
-def _constraints(admission: PodAdmission) -> str:
-    spec = admission.draft.spec
+def _constraints(context: PodContext) -> str:
+    spec = context.draft.spec
     selector = listing([f"{key}={value}" for key, value in sorted((spec.node_selector or {}).items())])
     given = {
         f"nodeName {spec.node_name}": spec.node_name,

@@ -6,11 +6,10 @@ Reads the node's name, labels, taints and annotations.
 from collections.abc import Container, Mapping
 from typing import Literal, Protocol
 
-from webhooks import node_marks
 from webhooks.kube.objects import Node, Struct, Taint
-from webhooks.node_marks import QUARANTINE, REGISTERED_BY, STARTUP_TAINTS, PendingTaint
 from webhooks.policy import Policy
-from webhooks.policy.nodes import NodeIdentity
+from webhooks.sections.node_identity import NodeIdentity, marks
+from webhooks.sections.node_identity.marks import QUARANTINE, REGISTERED_BY, STARTUP_TAINTS, PendingTaint
 from webhooks.text import listing
 
 
@@ -37,8 +36,7 @@ class DaemonSetState(Protocol):
 
 def repair(node: Node, section: NodeIdentity) -> Change:
     """Who registered it is lost, so only rules that do not ask can apply. NoExecute would evict what runs there."""
-    name, labels = node.metadata.name, node.metadata.labels
-    rules = [rule for rule in section.rules if not rule.match.needs_user and rule.match.matches_node(name, labels)]
+    rules = [rule for rule in section.rules_for(node) if not rule.match.needs_user]
     wanted = [spec.taint for rule in rules if rule.enforced for spec in rule.taints if spec.effect != "NoExecute"]
     if not rules and section.unmatched != "allow" and section.enforced:
         wanted.append(QUARANTINE)
@@ -46,11 +44,11 @@ def repair(node: Node, section: NodeIdentity) -> Change:
     notice = Notice("Warning", "NodeRepaired", f"This node registered while kube-admit was unreachable{given}")
     # Nobody checked a list of startup taints that the node brought itself.
     annotations = {REGISTERED_BY: "unknown", STARTUP_TAINTS: None}
-    return Change(node_marks.with_taints(node.spec.taints, wanted), annotations, [notice])
+    return Change(marks.with_taints(node.spec.taints, wanted), annotations, [notice])
 
 
 def lift(
-    node: Node, policy: Policy, daemon_sets: Mapping[str, DaemonSetState], once_awaited: Container[PendingTaint]
+    node: Node, section: NodeIdentity, daemon_sets: Mapping[str, DaemonSetState], once_awaited: Container[PendingTaint]
 ) -> Change:
     """A record that no known policy explains is left alone.
 
@@ -58,14 +56,13 @@ def lift(
     """
     declared = {
         spec.taint.identity
-        for rule in policy.node_rules
-        if rule.match.matches_node(node.metadata.name, node.metadata.labels)
+        for rule in section.rules_for(node)
         for spec in (*rule.taints, *(each for each in rule.startup_taints if not each.until_ready))
     }
     taints = {taint.identity: taint for taint in node.spec.taints or ()}
-    recorded, pending, notices = node_marks.decode_pending(node.metadata), [], []
+    recorded, pending, notices = marks.decode_pending(node.metadata), [], []
     for entry in recorded:
-        identity, until_ready = (entry.key, entry.effect), policy.awaited_taints.get(entry, ())
+        identity, until_ready = (entry.key, entry.effect), section.awaited_taints.get(entry, ())
         # An agent lifted it already, or the policy has since made it someone else's to lift.
         if identity not in taints or (not until_ready and identity in declared):
             continue
@@ -80,5 +77,10 @@ def lift(
         else:
             why = f"done waiting for {listing(until_ready)}" if until_ready else "its rule was removed"
             notices.append(Notice("Normal", "StartupTaintLifted", f"Lifted {taints.pop(identity)}: {why}"))
-    annotations = {STARTUP_TAINTS: node_marks.encode_pending(pending)} if pending != recorded else {}
+    annotations = {STARTUP_TAINTS: marks.encode_pending(pending)} if pending != recorded else {}
     return Change(list(taints.values()), annotations, notices)
+
+
+def section_of(policy: Policy) -> NodeIdentity:
+    """Startup taints must still be lifted after the whole section is removed, so an absent one reads as empty."""
+    return policy.section(NodeIdentity) or NodeIdentity(mode="warn")

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable
 
-from webhooks.decision import ANY, Finding, Key, Outcome
+from webhooks.review.finding import ANY, Finding, Key, Outcome
 
 
 class Baseline:

@@ -2,8 +2,8 @@ import pytest
 
 from tests.support.deciding import policy_of, subject_of
 from tests.support.objects import QUARANTINE, node
-from webhooks.node_marks import STARTUP_TAINTS, PendingTaint
-from webhooks.rules.node_upkeep import lift, repair
+from webhooks.sections.node_identity.marks import STARTUP_TAINTS, PendingTaint
+from webhooks.sections.node_identity.upkeep import lift, repair
 
 RULE = "nodeIdentity: {rules: [{name: a, %s: [{key: k, effect: NoSchedule}]}]}"
 
@@ -17,7 +17,7 @@ def test_a_recorded_taint_that_no_longer_waits_for_anything(policy, is_lifted):
     recorded = {STARTUP_TAINTS: '[{"rule": "a", "key": "k", "effect": "NoSchedule"}]'}
     change = lift(
         subject_of(node("n1", "k:NoSchedule", annotations=recorded)),
-        policy_of(policy),
+        policy_of(policy).node_identity,
         {},
         {PendingTaint("a", "k", "NoSchedule")},
     )
@@ -26,7 +26,9 @@ def test_a_recorded_taint_that_no_longer_waits_for_anything(policy, is_lifted):
 
 def test_a_record_that_names_the_quarantine_taint_does_not_lift_it():
     recorded = {STARTUP_TAINTS: '[{"rule": "a", "key": "kube-admit.io/unverified", "effect": "NoSchedule"}]'}
-    change = lift(subject_of(node("n1", QUARANTINE, annotations=recorded)), policy_of("nodeIdentity: {}"), {}, set())
+    change = lift(
+        subject_of(node("n1", QUARANTINE, annotations=recorded)), policy_of("nodeIdentity: {}").node_identity, {}, set()
+    )
     assert ([str(taint) for taint in change.taints], change.annotations) == ([QUARANTINE], {})
 
 

@@ -1,15 +1,12 @@
-"""The `fit` section: declared node pools, and the taints that do not count."""
-
-from functools import cached_property
+"""Declared node pools, and the taints that do not count."""
 
 from webhooks.kube import names
 from webhooks.kube.fields import FieldError
-from webhooks.kube.node_index import NodeIndex, Shape
-from webhooks.kube.objects import Labels, Taint
+from webhooks.kube.node_index import Shape
+from webhooks.kube.objects import Labels, Struct, Taint
 from webhooks.kube.quantity import ResourceList, amounts
 from webhooks.kube.selectors import Strict
-from webhooks.policy.nodes import SYSTEM_TAINT_PREFIXES, TaintSpec
-from webhooks.policy.scopes import Mode, Scope, check_resources, check_unique
+from webhooks.policy.values import SYSTEM_TAINT_PREFIXES, TaintSpec, check_resources
 
 _LIFECYCLE_TAINTS = frozenset({
     "ToBeDeletedByClusterAutoscaler",
@@ -61,30 +58,14 @@ class NodePool(Strict, frozen=True, kw_only=True):
         return Shape(name, labels | self.labels, taints, amounts(self.allocatable), frozenset(open_labels))
 
 
-class Fit(Scope, frozen=True):
-    """Rejects pods that no node could hold even when empty. Warns unless its own mode is enforce."""
-
-    section = "fit"
-    mode: Mode = "warn"
-    node_pools: tuple[NodePool, ...] = ()
-
-    def __post_init__(self) -> None:
-        check_unique([pool.name for pool in self.node_pools], "nodePools")
-
-    @cached_property
-    def pools(self) -> NodeIndex:
-        return NodeIndex(pool.shape for pool in self.node_pools)
-
-
-class TransientTaints:
+class TransientTaints(Struct, frozen=True):
     """Tells whether a taint will pass, so that it says nothing of where a pod could run."""
 
-    def __init__(self, startup: set[tuple[str, str]]) -> None:
-        self._startup = startup
+    startup: frozenset[tuple[str, str]]
 
     def __call__(self, taint: Taint) -> bool:
         return (
             taint.key in _LIFECYCLE_TAINTS
             or taint.key.startswith(_LIFECYCLE_TAINT_PREFIXES)
-            or taint.identity in self._startup
+            or taint.identity in self.startup
         )

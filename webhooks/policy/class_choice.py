@@ -1,0 +1,64 @@
+"""What `runtimeClass` and `priority` have in common: a rule with a default class and the allowed ones."""
+
+import msgspec
+
+from webhooks.kube import names
+from webhooks.kube.fields import FieldError, FieldPath
+from webhooks.kube.kinds import Kind
+from webhooks.policy.section import PodRule, Scope
+from webhooks.review.context import PodContext
+from webhooks.review.finding import Reason, Unknown
+from webhooks.text import listing
+
+
+class ClassRule(PodRule, frozen=True):
+    default: str | None = None
+    allowed: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.default is not None:
+            names.check_name(self.default, ("default",))
+        if self.allowed == ():
+            raise FieldError(("allowed",), 'is empty and would deny every pod; [""] allows only having no class')
+        for index, name in enumerate(self.allowed or ()):
+            if name:
+                names.check_name(name, ("allowed", index))
+        if self.default and self.allowed and self.default not in self.allowed:
+            raise FieldError(("default",), f"{self.default!r} is not in allowed, so its pods would be denied")
+
+
+class ClassField(msgspec.Struct, frozen=True):
+    """The field of a pod that names a class of one kind."""
+
+    kind: Kind
+    name: str
+
+    @property
+    def path(self) -> FieldPath:
+        return ("spec", self.name)
+
+    def report_missing(self, context: PodContext, scope: Scope, name: str, *, chosen: bool) -> bool:
+        """Returns whether the class may yet turn out to exist, so that naming it does no harm."""
+        what = f"{self.kind.name} {name}"
+        if not context.facts.has_every(self.kind):
+            context.cannot_tell(scope, Unknown(what, self.path))
+            return True
+        if context.is_template:
+            detail = f"{what} does not exist yet; pods will be refused until it is created"
+            context.warn(scope, Reason.CLASS_MISSING, detail, self.path, (name,))
+            return True
+        remedy = f"Create it or change {self.name}" if chosen else "It is this rule's default, so create it"
+        context.violate(scope, Reason.CLASS_MISSING, f"{what} does not exist. {remedy}", self.path, (name,))
+        return False
+
+    def check_allowed(self, context: PodContext, rule: ClassRule, name: str) -> None:
+        if rule.allowed is None or name in rule.allowed:
+            return
+        options = [option for option in rule.allowed if option]
+        remedies = [f"Set it to {'one of ' * (len(options) > 1)}{listing(options)}"] if options else []
+        if "" in rule.allowed or rule.default:
+            remedies.append("leave it out" if options else "Leave it out")
+        problem = f"{self.name} {name} is not allowed" if name else f"{self.name} is required"
+        detail = f"{problem} in namespace {context.request.namespace}. {', or '.join(remedies)}"
+        context.violate(rule, Reason.CLASS_NOT_ALLOWED, detail, self.path, (name,))

@@ -1,0 +1,151 @@
+"""What a section of the policy is: its settings, what it needs registered, and its decisions."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import ClassVar, Literal
+
+from msgspec.structs import force_setattr
+
+from webhooks.kube.fields import FieldError, FieldPath
+from webhooks.kube.objects import Labels, Struct
+from webhooks.policy.matching import Compiled, PodMatch
+from webhooks.policy.values import check_unique
+from webhooks.review.context import Grant, NodeContext, PodContext
+
+Mode = Literal["enforce", "warn"]
+
+
+class Scope(Compiled, frozen=True):
+    """A section or a rule: what a finding is attributed to."""
+
+    # The section's key in the policy file.
+    section: ClassVar[str]
+    mode: Mode | None = None
+
+    @cached_property
+    def id(self) -> str:
+        return self.section
+
+    @cached_property
+    def enforced(self) -> bool:
+        return self.mode == "enforce"
+
+    def inherit(self, mode: Mode | None) -> None:
+        force_setattr(self, "mode", self.mode or mode)
+
+
+class Rule(Scope, frozen=True, kw_only=True):
+    name: str
+
+    def __post_init__(self) -> None:
+        if not self.name.strip() or not self.name.isprintable():
+            raise FieldError(("name",), "must be one line of text")
+
+    @cached_property
+    def id(self) -> str:
+        return f"{self.section}/{self.name}"
+
+
+class PodRule(Rule, frozen=True):
+    match: PodMatch | None = None
+
+    def selects(self, context: PodContext) -> bool | None:
+        return True if self.match is None else self.match.selects(context)
+
+    def selects_all_in(self, namespace: str, labels: Labels | None) -> bool | None:
+        """False if it selects no pod there, and None if that depends on more than is given here."""
+        if self.match is None:
+            return True
+        covered = self.match.covers_namespace(namespace, labels)
+        return None if covered and self.match.reads_pod else covered
+
+
+class Caution(Struct, frozen=True):
+    """Something that loads but cannot be meant. The path is relative to the section."""
+
+    path: FieldPath
+    problem: str
+    remedy: str
+
+
+class Section(Scope, frozen=True):
+    """The settings under one key of the policy, with the decisions that they drive."""
+
+    # Whether the section decides anything itself, apart from its rules.
+    has_own_checks: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        check_unique([rule.name for rule in self.all_rules], "rules")
+
+    @property
+    def all_rules(self) -> Sequence[Rule]:
+        """A section need not have a `rules` field."""
+        return getattr(self, "rules", ())
+
+    def inherit(self, mode: Mode | None) -> None:
+        super().inherit(mode)
+        for rule in self.all_rules:
+            rule.inherit(self.mode)
+
+    @property
+    def scopes(self) -> list[Scope]:
+        return [self, *self.all_rules] if self.has_own_checks else list(self.all_rules)
+
+    @cached_property
+    def enforces_anything(self) -> bool:
+        return any(scope.enforced for scope in self.scopes)
+
+    @cached_property
+    def warns_of_anything(self) -> bool:
+        return not all(scope.enforced for scope in self.scopes)
+
+    def startup_taints(self) -> Iterable[tuple[str, str]]:
+        """The keys and effects of taints that this section gives a node only for a while."""
+        return ()
+
+    def cautions(self) -> Iterable[Caution]:
+        return ()
+
+
+class Coverage(Struct, frozen=True):
+    """What must be registered for a section, beyond judging new pods and workloads."""
+
+    patches: bool = False
+    resizes: bool = False
+    toleration_updates: bool = False
+
+
+class PodSection(Section, frozen=True):
+    # Whether only the first matching rule applies, so that one in warn mode would displace one below it.
+    first_match_wins: ClassVar[bool] = False
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return Coverage(patches=type(self).mutate is not PodSection.mutate)
+
+    def mutate(self, context: PodContext) -> None:
+        """Change a new pod through `context.draft`, and then call `context.changed`."""
+
+    def validate(self, context: PodContext) -> None:
+        """Report what is wrong with the final pod."""
+
+    def unpatch(self, context: PodContext) -> None:
+        """Take off the draft what `mutate` must have put there."""
+
+    def grants(self, context: PodContext) -> Iterable[Grant]:
+        """The tolerations that this section gives the pod a right to."""
+        return ()
+
+
+class NodeSection(Section, frozen=True):
+    # The annotations that it must be asked about, beside the taints, when an update changes them.
+    guarded_annotations: ClassVar[tuple[str, ...]] = ()
+
+    def mutate(self, context: NodeContext) -> None:
+        """Judge a new node, and add to `context.operations`."""
+
+    def validate(self, context: NodeContext) -> None:
+        """Judge an update."""
+
+    def inspect(self, context: NodeContext) -> None:
+        """Say how a stored node differs from what `mutate` would make of it."""

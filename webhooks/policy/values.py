@@ -1,0 +1,75 @@
+"""Settings that several sections take: taints, tolerations, amounts and unique names."""
+
+from functools import cached_property
+from typing import Literal
+
+from webhooks.kube import names
+from webhooks.kube.fields import FieldError, FieldPath
+from webhooks.kube.objects import Taint, Toleration
+from webhooks.kube.quantity import ONE, ResourceList, is_bytes, milli
+from webhooks.kube.resources import check_quantities
+from webhooks.policy.matching import Compiled
+
+# Kubernetes adds and lifts these itself.
+SYSTEM_TAINT_PREFIXES = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+
+
+class TaintSpec(Compiled, frozen=True, kw_only=True):
+    """A taint, as on a Node."""
+
+    key: str
+    value: str = ""
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+
+    def __post_init__(self) -> None:
+        names.check_key(self.key, ("key",))
+        names.check_value(self.value, ("value",))
+
+    @cached_property
+    def taint(self) -> Taint:
+        return Taint(self.key, self.value, self.effect)
+
+
+class TolerationSpec(Compiled, frozen=True):
+    """A toleration, as on a Pod."""
+
+    key: str = ""
+    operator: Literal["", "Equal", "Exists"] = ""
+    value: str = ""
+    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
+    toleration_seconds: int | None = None
+
+    def __post_init__(self) -> None:
+        # An invalid toleration would make the API server refuse every pod that it is added to.
+        if self.key or self.operator != "Exists":
+            names.check_key(self.key, ("key",))
+        names.check_value(self.value, ("value",))
+        if self.operator == "Exists" and self.value:
+            raise FieldError(("value",), "must be empty when operator is Exists")
+        if self.toleration_seconds is not None and self.effect != "NoExecute":
+            raise FieldError(("tolerationSeconds",), "needs effect: NoExecute")
+        if abs(self.toleration_seconds or 0) >= 2**63:
+            raise FieldError(("tolerationSeconds",), "is too large")
+
+    @cached_property
+    def toleration(self) -> Toleration:
+        return Toleration(self.key, self.operator, self.value, self.effect, self.toleration_seconds)
+
+
+def check_unique(used: list[str], field: str) -> None:
+    seen = set()
+    for index, name in enumerate(used):
+        if name in seen:
+            raise FieldError((field, index, "name"), f"{name!r} is used twice in this section")
+        seen.add(name)
+
+
+def check_resources(resources: ResourceList, path: FieldPath) -> None:
+    check_quantities(resources, path)
+    for name, quantity in resources.items():
+        if (*path, name) != ("allocatable", "pods"):
+            names.check_resource(name, (*path, name))
+        if not any(map(str.isdigit, str(quantity))):
+            raise FieldError((*path, name), f"{quantity!r} has no number")
+        if is_bytes(name) and str(quantity).endswith("m") and milli(quantity) < 2**20 * ONE:
+            raise FieldError((*path, name), f"'m' means thousandths of a byte; did you mean '{str(quantity)[:-1]}Mi'?")

@@ -1,0 +1,100 @@
+"""What a section finds, as data."""
+
+import enum
+from collections.abc import Iterable, Mapping
+
+import msgspec
+
+from webhooks.kube.fields import FieldPath, dotted
+from webhooks.kube.lowering import Caps
+from webhooks.text import printable
+
+
+class Reason(enum.StrEnum):
+    """Stable words that programs may rely on. A section may add words of its own."""
+
+    NODE_NAME_MISMATCH = "NodeNameMismatch"
+    NODE_UNMATCHED = "NodeUnmatched"
+    NODE_QUARANTINED = "NodeQuarantined"
+    NODE_UNVERIFIED = "NodeUnverified"
+    TAINT_MISSING = "TaintMissing"
+    PROTECTED_FIELD = "ProtectedField"
+    CLASS_MISSING = "ClassMissing"
+    CLASS_NOT_ALLOWED = "ClassNotAllowed"
+    CLASS_CONFLICT = "ClassConflict"
+    TEMPLATE_LACKS_SCHEDULING = "TemplateLacksScheduling"
+    EXCEEDS_MAX_POD = "ExceedsMaxPod"
+    EXCEEDS_MAX_CONTAINER = "ExceedsMaxContainer"
+    CLAMPED = "Clamped"
+    DOES_NOT_FIT = "DoesNotFit"
+    NO_CANDIDATE = "NoCandidate"
+    RESERVED_TAINT = "ReservedTaint"
+    WOULD_PATCH = "WouldPatch"
+    UNKNOWN_FACT = "UnknownFact"
+    UNKNOWN_KIND = "UnknownKind"
+    REFUSED_BY_API_SERVER = "RefusedByAPIServer"
+    DUPLICATE_KEY = "DuplicateKey"
+
+
+class Outcome(enum.StrEnum):
+    DENY = "denied"
+    WOULD_DENY = "would_deny"
+    WARN = "warned"
+
+
+# In what a finding is about, this stands for every value.
+ANY = "*"
+About = tuple[str, ...]
+Key = tuple[str, str, About]
+
+
+class Unknown(msgspec.Struct, frozen=True, gc=False):
+    """A fact that a verdict rests on and that cannot be known, with the field that leads to it."""
+
+    what: str
+    path: FieldPath = ()
+
+
+class Finding(msgspec.Struct, frozen=True, gc=False):
+    """Compared by `key` and `magnitude`. The sentence in `detail` is only ever shown."""
+
+    rule: str
+    reason: str
+    outcome: Outcome
+    detail: str
+    path: FieldPath = ()
+    # What tells it from the rule's other findings with this reason, such as a container and a resource.
+    about: About = ()
+    # How large it is in each way that it can grow.
+    magnitude: Mapping[str, float] = {}
+    # What a fix must bring the pod under, if lowering requests is the remedy.
+    caps: Caps | None = None
+    # The fact that could show a violation to be none.
+    unless: Unknown | None = None
+
+    @property
+    def key(self) -> Key:
+        return self.rule, self.reason, self.about
+
+    @property
+    def identity(self) -> tuple[Key, FieldPath]:
+        """Two findings with the same one are reported once. An unknown fact is news only the first time."""
+        return self.key, () if self.reason == Reason.UNKNOWN_FACT else self.path
+
+    @property
+    def message(self) -> str:
+        mode = "would be denied: " if self.outcome is Outcome.WOULD_DENY else ""
+        return printable(f"{self.rule}: {mode}{self.detail}")
+
+    @property
+    def field(self) -> str:
+        return dotted(self.path)
+
+
+def sort_out(findings: Iterable[Finding]) -> tuple[list[Finding], list[Finding]]:
+    """The violations and the warnings. A fault that is found while mutating and while validating is listed once."""
+    violations: list[Finding] = []
+    warnings: list[Finding] = []
+    for finding in {each.identity: each for each in findings}.values():
+        (violations if finding.outcome is Outcome.DENY else warnings).append(finding)
+    return violations, warnings

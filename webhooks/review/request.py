@@ -1,0 +1,34 @@
+"""What the engine is asked."""
+
+import enum
+
+import msgspec
+
+from webhooks.kube import kinds
+from webhooks.kube.objects import Node, Pod, UserInfo
+from webhooks.kube.workloads import Workload
+
+Reviewed = Pod | Node | Workload
+
+SUBJECT_TYPES: dict[kinds.Kind, type[Reviewed]] = {
+    kinds.POD: Pod,
+    kinds.NODE: Node,
+    **dict.fromkeys(kinds.WORKLOADS, Workload),
+}
+SUBJECT_KINDS = {kind.type_meta: kind for kind in SUBJECT_TYPES}
+
+
+class Phase(enum.StrEnum):
+    MUTATE = "mutate"
+    VALIDATE = "validate"
+
+
+class Request(msgspec.Struct, frozen=True, gc=False):
+    phase: Phase
+    kind: kinds.Kind
+    object: Reviewed
+    # Present on UPDATE.
+    old_object: Reviewed | None = None
+    namespace: str = ""
+    subresource: str = ""
+    user: UserInfo = UserInfo()

@@ -1,0 +1,172 @@
+"""Taints a node by who registers it, and keeps those taints on.
+
+Reads the request's userInfo and the node's name, labels, taints and annotations. Labels are only claims: a
+kubelet picks its own. The authenticated user is evidence.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Literal
+
+from webhooks.kube import patch
+from webhooks.kube.objects import Node, Taint
+from webhooks.policy.section import NodeSection, Scope
+from webhooks.policy.values import TaintSpec
+from webhooks.review.context import NodeContext
+from webhooks.review.finding import Reason
+from webhooks.sections.node_identity import marks
+from webhooks.sections.node_identity.marks import NOT_READY, QUARANTINE, REGISTERED_BY, STARTUP_TAINTS, PendingTaint
+from webhooks.sections.node_identity.settings import Managers, NodeRule, StartupTaint
+
+_TAINTS = ("spec", "taints")
+_ANNOTATIONS = ("metadata", "annotations")
+
+
+class NodeIdentity(NodeSection, frozen=True):
+    """Taints nodes by who registers them."""
+
+    section = "nodeIdentity"
+    guarded_annotations = marks.ANNOTATIONS
+    managers: Managers = Managers(groups=("system:masters", "kubeadm:cluster-admins"))
+    unmatched: Literal["allow", "quarantine", "deny"] = "allow"
+    rules: tuple[NodeRule, ...] = ()
+
+    @cached_property
+    def awaited_taints(self) -> dict[PendingTaint, tuple[str, ...]]:
+        """The startup taints that the server lifts, with the DaemonSets that each waits for."""
+        return {
+            PendingTaint(rule.name, spec.key, spec.effect): spec.until_ready
+            for rule in self.rules
+            for spec in rule.startup_taints
+            if spec.until_ready
+        }
+
+    def startup_taints(self) -> Iterator[tuple[str, str]]:
+        return (spec.taint.identity for rule in self.rules for spec in rule.startup_taints)
+
+    def rules_for(self, node: Node) -> list[NodeRule]:
+        """Those that match it, whoever registered it."""
+        return [rule for rule in self.rules if rule.match.matches_node(node.metadata.name, node.metadata.labels)]
+
+    def mutate(self, context: NodeContext) -> None:
+        node = context.subject
+        rules = [rule for rule in self.rules_for(node) if rule.match.matches_user(context.request.user)]
+        wanted = self._own_taints(context, matched=bool(rules)) if context.heeds(self) else []
+        rules = [rule for rule in rules if context.heeds(rule)]
+        pending = []
+        for rule, spec in _due(rules):
+            wanted.append(spec.taint)
+            _announce(context, rule, spec.taint)
+            if isinstance(spec, StartupTaint) and spec.until_ready:
+                pending.append(PendingTaint(rule.name, spec.key, spec.effect))
+        taints = marks.with_taints(node.spec.taints, wanted)
+        if taints != (node.spec.taints or []):
+            context.operations.append(patch.add(_TAINTS, taints))
+        _annotate(context, marks.encode_pending(pending))
+        context.applied += [self.id, *(rule.id for rule in rules)]
+
+    def _own_taints(self, context: NodeContext, *, matched: bool) -> list[Taint]:
+        node, taints = context.subject, []
+        if why := self._why_quarantine(context, matched=matched):
+            name = node.metadata.name
+            would, did = (f"node {name} {verb} quarantined: {why}. {_release(name)}" for verb in ("would be", "is"))
+            context.tainted(self, str(QUARANTINE), would, did, Reason.NODE_QUARANTINED)
+            taints.append(QUARANTINE)
+        if not any(taint.identity == NOT_READY.identity for taint in node.spec.taints or ()):
+            _announce(context, self, NOT_READY)
+            taints.insert(0, NOT_READY)
+        return taints
+
+    def _why_quarantine(self, context: NodeContext, *, matched: bool) -> str | None:
+        """Judge the creator. A node that is denied is not also quarantined."""
+        name, user = context.subject.metadata.name, context.request.user
+        if user.kubelet_of is None:
+            if self.managers.include(user):
+                return None
+            return f"{user.username} is neither its kubelet nor in nodeIdentity.managers"
+        if user.kubelet_of != name:
+            detail = f"kubelet {user.username} may register only the node {user.kubelet_of}, not {name}"
+            remedy = "Make its --hostname-override agree with its credentials"
+            context.violate(self, Reason.NODE_NAME_MISMATCH, f"{detail}. {remedy}", ("metadata", "name"))
+            return None
+        if matched or self.unmatched == "allow":
+            return None
+        # A restarting kubelet posts its Node again and must get the API server's 409. Should the node vanish
+        # first, the new one is still quarantined.
+        if self.unmatched == "deny" and context.node(name) is None:
+            detail = f"node {name} of {user.username} matches no rule, and unmatched is deny. Add a rule for it"
+            context.violate(self, Reason.NODE_UNMATCHED, detail, ("metadata", "name"))
+            return None
+        return "it matches no rule"
+
+    def validate(self, context: NodeContext) -> None:
+        node, old, user = context.subject, context.request.old_object, context.request.user
+        if not isinstance(old, Node) or user.username == context.facts.server_user or self.managers.include(user):
+            return
+        remedy = "Ask someone in nodeIdentity.managers"
+        protectors: dict[Taint, list[Scope]] = {}
+        for held in old.spec.taints or ():
+            if held.identity == QUARANTINE.identity:
+                protectors[Taint(held.key, held.value, held.effect)] = [self]
+        for rule in self.rules_for(old):
+            for spec in rule.taints:
+                protectors.setdefault(spec.taint, []).append(rule)
+        for taint, scopes in protectors.items():
+            if marks.holds(old, taint) and not marks.holds(node, taint):
+                detail = f"{user.username} may not remove or change the taint {taint}. {remedy}"
+                context.violate(context.foremost(scopes), Reason.PROTECTED_FIELD, detail, _TAINTS, (str(taint),))
+        for key in marks.ANNOTATIONS:
+            if (old.metadata.annotations or {}).get(key) != (node.metadata.annotations or {}).get(key):
+                # Whatever enforces relies on the annotations, even in a section that otherwise warns.
+                detail = f"{user.username} may not write the annotation {key}. {remedy}"
+                scope = context.foremost(self.scopes)
+                context.violate(scope, Reason.PROTECTED_FIELD, detail, (*_ANNOTATIONS, key), (key,))
+
+    def inspect(self, context: NodeContext) -> None:
+        node, name = context.subject, context.subject.metadata.name
+        if (node.metadata.annotations or {}).get(REGISTERED_BY, "unknown") == "unknown":
+            detail = "nobody checked who registered this node. Replace it, or confirm its taints by hand"
+            context.warn(self, Reason.NODE_UNVERIFIED, detail, _ANNOTATIONS)
+        if marks.holds(node, QUARANTINE):
+            context.warn(self, Reason.NODE_QUARANTINED, f"it is quarantined. {_release(name)}", _TAINTS)
+        rules = self.rules_for(node)
+        held = {spec.taint.identity for rule in rules for spec in rule.taints if marks.holds(node, spec.taint)}
+        for rule, spec in _due(rules):
+            if isinstance(spec, StartupTaint) or marks.holds(node, spec.taint):
+                continue
+            # Had someone else registered it, a later rule's value would be the right one.
+            if rule.match.needs_user and spec.taint.identity in held:
+                continue
+            condition = " if the rule's user registered it" if rule.match.needs_user else ""
+            command = f"kubectl taint node {name} {spec.taint}"
+            if any(taint.identity == spec.taint.identity for taint in node.spec.taints or ()):
+                command += " --overwrite"
+            detail = f"it lacks a taint that it would get today{condition}: `{command}`"
+            context.warn(rule, Reason.TAINT_MISSING, detail, _TAINTS, (str(spec.taint),))
+
+
+def _due(rules: Iterable[NodeRule]) -> list[tuple[NodeRule, TaintSpec]]:
+    """A node takes one taint for each key and effect, and an earlier rule beats a later one."""
+    due: dict[tuple[str, str], tuple[NodeRule, TaintSpec]] = {}
+    for rule in rules:
+        for spec in (*rule.taints, *rule.startup_taints):
+            due.setdefault(spec.taint.identity, (rule, spec))
+    return list(due.values())
+
+
+def _release(name: str) -> str:
+    return f"A manager releases it with `kubectl taint node {name} {QUARANTINE}-`"
+
+
+def _announce(context: NodeContext, scope: Scope, taint: Taint) -> None:
+    if not marks.holds(context.subject, taint):
+        context.tainted(scope, str(taint), f"would add the taint {taint}")
+
+
+def _annotate(context: NodeContext, pending: str | None) -> None:
+    present = context.subject.metadata.annotations or {}
+    entries = {REGISTERED_BY: context.request.user.username} | ({STARTUP_TAINTS: pending} if pending else {})
+    context.operations += patch.put_entries(_ANNOTATIONS, present, entries)
+    # Left in place, a list that the node wrote itself would have the server lift its protected taints.
+    if not pending and STARTUP_TAINTS in present:
+        context.operations.append(patch.remove((*_ANNOTATIONS, STARTUP_TAINTS)))

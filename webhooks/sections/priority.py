@@ -1,0 +1,95 @@
+"""Gives a pod its PriorityClass, keeping the class's name, value and preemption policy in step.
+
+Reads spec.priorityClassName, priority and preemptionPolicy, and metadata.managedFields.
+"""
+
+from webhooks.kube import classes, kinds
+from webhooks.policy.class_choice import ClassField, ClassRule
+from webhooks.policy.section import PodSection, Scope
+from webhooks.review.context import PodContext
+from webhooks.review.finding import Unknown
+
+_FIELD = ClassField(kinds.PRIORITY_CLASS, "priorityClassName")
+
+
+class PriorityRule(ClassRule, frozen=True):
+    """The default and allowed PriorityClasses. The first matching enforcing rule applies."""
+
+    section = "priority"
+
+
+class Priority(PodSection, frozen=True):
+    """Gives pods a PriorityClass, with its value and preemption policy."""
+
+    section = "priority"
+    first_match_wins = True
+    rules: tuple[PriorityRule, ...] = ()
+
+    def mutate(self, context: PodContext) -> None:
+        draft, rule = context.draft, context.first(self)
+        scope = rule or self
+        if not context.heeds(scope):
+            return
+        chosen = _chosen_name(context)
+        default = None if chosen or rule is None else rule.default
+        name = default or draft.spec.priority_class_name
+        if not name:
+            classes.set_priority(draft, context.facts.global_default or classes.NO_PRIORITY_CLASS)
+        elif priority_class := context.priority_class(name):
+            classes.set_priority(draft, priority_class)
+        elif _FIELD.report_missing(context, scope, name, chosen=bool(chosen)) and not chosen:
+            draft.set(priority_class_name=name, priority=None, preemption_policy=None)
+        if default:
+            context.changed(scope, _FIELD.path, f"would set priorityClassName to {default}")
+        else:
+            would = (
+                f"would set priority to {draft.spec.priority} and preemptionPolicy to {draft.spec.preemption_policy}"
+            )
+            context.changed(scope, ("spec", "priority"), would)
+
+    def validate(self, context: PodContext) -> None:
+        if context.is_pod_update:
+            return
+        rule, name = context.first(self), context.draft.spec.priority_class_name or ""
+        default = rule.default if rule else None
+        if name and not context.priority_class(name):
+            # On a template or offline, a default that we could not find is already in place.
+            _FIELD.report_missing(context, rule or self, name, chosen=name != default)
+        if rule is None or (rule.allowed is None and name == default):
+            return
+        if _chosen_name(context):
+            _FIELD.check_allowed(context, rule, name)
+        elif default:
+            # A missing default is the cause to report. One that exists is absent only if mutation was skipped.
+            if _exists(context, rule, default):
+                _FIELD.check_allowed(context, rule, name)
+        elif name or context.facts.has_every(kinds.PRIORITY_CLASS):
+            _FIELD.check_allowed(context, rule, name)
+        elif rule.allowed:
+            context.cannot_tell(rule, Unknown("the cluster's globalDefault PriorityClass", _FIELD.path))
+
+    def unpatch(self, context: PodContext) -> None:
+        rule, name = context.first(self), context.draft.spec.priority_class_name
+        if rule and name and name == rule.default and not _was_typed(context):
+            context.draft.set(priority_class_name=None, priority=None, preemption_policy=None)
+
+
+def _was_typed(context: PodContext) -> bool:
+    return any(written.priority_class_name for written in context.draft.metadata.written)
+
+
+def _chosen_name(context: PodContext) -> str:
+    """The class that the author chose. One that the API server filled in from globalDefault is no choice."""
+    name = context.draft.spec.priority_class_name
+    if not name:
+        return ""
+    named = context.priority_class(name)
+    # Any other class was put there on purpose, by the author, by us or by another webhook.
+    return "" if named and named.global_default and not _was_typed(context) else name
+
+
+def _exists(context: PodContext, scope: Scope, default: str) -> bool:
+    if context.priority_class(default):
+        return True
+    _FIELD.report_missing(context, scope, default, chosen=False)
+    return False
