@@ -9,10 +9,11 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from webhooks.facts import FactsView
-from webhooks.kube import chain, defaulting, kinds
+from webhooks.kube import kinds
+from webhooks.kube.admission import chain, defaulting
+from webhooks.kube.admission.plugins import Refusal
 from webhooks.kube.objects import Node, Pod
 from webhooks.kube.patch import Draft, Operation
-from webhooks.kube.plugins import Refusal
 from webhooks.policy import Policy
 from webhooks.policy.section import NodeSection, PodSection
 from webhooks.review import fixing

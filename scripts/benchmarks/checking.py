@@ -16,8 +16,8 @@ from devcluster.processes import Process
 from devcluster.replica import KUBE_ADMIT
 from webhooks.errors import UserError
 from webhooks.kube import kinds, workloads
-from webhooks.kube.files import to_yaml
-from webhooks.kube.manifests import without_nulls
+from webhooks.manifests.files import to_yaml
+from webhooks.manifests.manifest import without_nulls
 from webhooks.review.request import SUBJECT_KINDS
 
 _ROUNDS, _PER_FILE = 3, 20

@@ -14,12 +14,12 @@ from devcluster.client import Object
 from webhooks import engine
 from webhooks.errors import UserError
 from webhooks.facts import Facts
+from webhooks.facts.snapshot import read_snapshot
 from webhooks.kube.objects import Node
 from webhooks.policy import Policy
 from webhooks.review.request import Phase
 from webhooks.sections import load_policy, parse_policy
 from webhooks.server import wire
-from webhooks.snapshot import read_snapshot
 
 _FIT = b"{apiVersion: kube-admit.io/v1, kind: Policy, fit: {mode: enforce}}"
 _AFFINITY = [

@@ -10,11 +10,11 @@ from webhooks.cli.terminal import complain
 from webhooks.dryrun import sources
 from webhooks.dryrun.results import Report
 from webhooks.errors import UserError
+from webhooks.facts import FACT_KINDS
 from webhooks.kube import kinds, workloads
-from webhooks.kube.manifests import Manifest, without_nulls
+from webhooks.manifests.manifest import Manifest, without_nulls
+from webhooks.messages.text import printable
 from webhooks.review.request import SUBJECT_KINDS
-from webhooks.snapshot import FACT_KINDS
-from webhooks.text import printable
 
 
 def read(paths: list[str]) -> list[Manifest]:

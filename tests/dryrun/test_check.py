@@ -19,8 +19,8 @@ from tests.support.objects import (
 )
 from webhooks.dryrun import ci_reports, data_reports, text_report
 from webhooks.dryrun.check import check
-from webhooks.kube.files import to_yaml
-from webhooks.text import Paint
+from webhooks.manifests.files import to_yaml
+from webhooks.messages.text import Paint
 
 CAP = "requests: {rules: [{name: cap, maxPod: {cpu: 8}}]}"
 LARGE = pod(container(cpu=9))

@@ -8,8 +8,8 @@ import pytest
 from tests.support.command import kube_admit
 from tests.support.objects import EXAMPLES
 from webhooks.errors import FileError
-from webhooks.kube import files
-from webhooks.kube.manifests import manifests_in
+from webhooks.manifests import files
+from webhooks.manifests.manifest import manifests_in
 
 HEAD = "apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: a}\n"
 THING = json.dumps({"apiVersion": "example.com/v1", "kind": "Thing", "metadata": {"name": "a"}, "n": 1e3})

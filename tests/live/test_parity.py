@@ -8,8 +8,8 @@ import jsonpatch
 from demonstration import own_manifests
 from tests.support import generated
 from tests.support.objects import WORKLOAD_KINDS, limit_range, namespace, node, priority_class, workload
-from webhooks.kube.manifests import without_nulls
 from webhooks.kube.quantity import amounts
+from webhooks.manifests.manifest import without_nulls
 
 POLICY = """
 runtimeClass:

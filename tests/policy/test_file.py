@@ -10,7 +10,7 @@ from tests.support.deciding import policy_of
 from tests.support.objects import EXAMPLES, ROOT
 from webhooks import registration
 from webhooks.errors import FileError
-from webhooks.kube.files import to_yaml
+from webhooks.manifests.files import to_yaml
 from webhooks.sections import load_policy, parse_policy, policy_schema
 
 STORED = ROOT / "tests/stored/policy-v1.yaml"

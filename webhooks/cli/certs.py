@@ -10,7 +10,7 @@ from typer import Option
 from webhooks.cli import options
 from webhooks.cli.terminal import complain, emit, say
 from webhooks.errors import UserError
-from webhooks.kube.files import to_json
+from webhooks.manifests.files import to_json
 
 app = typer.Typer(no_args_is_help=True, help="Issue, show, rotate and verify certificates.", rich_markup_mode=None)
 

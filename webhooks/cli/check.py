@@ -75,6 +75,6 @@ def _cluster_facts(snapshot: str | None, live: bool, kubeconfig: str | None, con
         from webhooks.cluster.live_facts import list_facts
 
         return [fact for _, fact in options.with_cluster(kubeconfig, context, list_facts)]
-    from webhooks.snapshot import read_snapshot
+    from webhooks.facts.snapshot import read_snapshot
 
     return read_snapshot(snapshot) if snapshot else []

@@ -8,8 +8,8 @@ from typer import Option
 
 from webhooks.cli import options
 from webhooks.cli.terminal import emit, paint_for
-from webhooks.kube.files import to_json
-from webhooks.text import printable
+from webhooks.manifests.files import to_json
+from webhooks.messages.text import printable
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
@@ -27,9 +27,9 @@ def doctor(
 ) -> None:
     """Check an installation, and say how to mend what is wrong. Read-only."""
     from webhooks.cluster.client import Api
-    from webhooks.cluster.doctor import examine
-    from webhooks.cluster.doctor.diagnosis import Diagnosis, Examination
     from webhooks.cluster.inventory import given_or_installed_policy
+    from webhooks.doctor import examine
+    from webhooks.doctor.diagnosis import Diagnosis, Examination
 
     async def run(api: Api) -> list[tuple[str, Diagnosis]]:
         loaded = await given_or_installed_policy(api, policy, install_namespace)

@@ -12,7 +12,7 @@ def init() -> None:
 
 def schema() -> None:
     """Print the policy's JSON Schema."""
-    from webhooks.kube.files import to_json
+    from webhooks.manifests.files import to_json
     from webhooks.sections import policy_schema
 
     emit(to_json(policy_schema()))

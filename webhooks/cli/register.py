@@ -9,7 +9,7 @@ from webhooks import registration
 from webhooks.cli import options
 from webhooks.cli.terminal import emit, say
 from webhooks.errors import UserError
-from webhooks.kube.files import to_yaml
+from webhooks.manifests.files import to_yaml
 from webhooks.policy import Policy
 from webhooks.registration import NAME, Options, Target
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from webhooks import logs
 from webhooks.cli import options
+from webhooks.messages import logs
 from webhooks.registration import NAME, Options, Target
 
 

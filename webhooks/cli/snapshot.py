@@ -15,8 +15,8 @@ def snapshot(
 ) -> None:
     """Print the cluster's facts, for `check --cluster`."""
     from webhooks.cluster.live_facts import list_facts
-    from webhooks.kube.files import to_json, to_yaml
-    from webhooks.snapshot import to_list
+    from webhooks.facts.snapshot import to_list
+    from webhooks.manifests.files import to_json, to_yaml
 
     listed = to_list(options.with_cluster(kubeconfig, context, list_facts))
     emit(to_json(listed) if output == "json" else to_yaml([listed]))

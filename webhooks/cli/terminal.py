@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO, TypeVar
 
-from webhooks.text import Paint, printable
+from webhooks.messages.text import Paint, printable
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from webhooks.cluster.client import Api
 from webhooks.cluster.watch import Watch, named
 from webhooks.facts import shape_of
+from webhooks.facts.node_index import NodeIndex
 from webhooks.kube import kinds
-from webhooks.kube.node_index import NodeIndex
 from webhooks.kube.objects import Metadata, Name, Node, Struct
 from webhooks.kube.workloads import DaemonSet
 

@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from webhooks import logs, registration
+from webhooks import registration
 from webhooks.cluster.client import Api, ApiError, ignoring
 from webhooks.cluster.daemon_sets import DaemonSetTracker
 from webhooks.cluster.registrar import Configuration
@@ -16,6 +16,7 @@ from webhooks.cluster.retry import repeat
 from webhooks.cluster.watch import Watch, named
 from webhooks.kube import kinds
 from webhooks.kube.objects import Name, Node
+from webhooks.messages import logs
 from webhooks.policy import Policy
 from webhooks.sections.node_identity import NodeIdentity, marks, upkeep
 from webhooks.sections.node_identity.upkeep import Change, Notice

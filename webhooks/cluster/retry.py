@@ -5,8 +5,8 @@ import contextlib
 import random
 from collections.abc import Awaitable, Callable
 
-from webhooks import logs
 from webhooks.cluster.client import ApiError
+from webhooks.messages import logs
 
 
 class Backoff:

@@ -10,13 +10,13 @@ from datetime import UTC, datetime
 from certs import rotation, stored
 from certs.issuing import CertificateError
 from certs.rotation import State
-from webhooks import logs
 from webhooks.cluster import registrar
 from webhooks.cluster.client import Api, ignoring
 from webhooks.cluster.trust import TrustPublisher
 from webhooks.errors import UserError
 from webhooks.kube import kinds
 from webhooks.kube.objects import Struct, VersionedMetadata
+from webhooks.messages import logs
 from webhooks.registration import MANAGED_BY
 
 NAME = "kube-admit-tls"

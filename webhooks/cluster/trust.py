@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable
 
 from certs.issuing import Pair
-from webhooks import logs
 from webhooks.cluster import registrar
 from webhooks.cluster.client import Api
 from webhooks.cluster.retry import Backoff
 from webhooks.kube.kinds import Kind
+from webhooks.messages import logs
 from webhooks.registration import NAME
 
 # A bundle that lasts this long was not part of a fight.

@@ -9,11 +9,11 @@ from typing import Generic, Protocol, TypeVar
 import aiohttp
 import msgspec
 
-from webhooks import logs
 from webhooks.cluster.client import Api, ApiError, Query, Status
 from webhooks.cluster.retry import Backoff
 from webhooks.kube.kinds import Kind
 from webhooks.kube.objects import Name, Struct, Versioned
+from webhooks.messages import logs
 
 # A silent connection looks like a quiet cluster, and bookmarks are no heartbeat. So every stream is asked to
 # end by itself, and one that overstays is taken for dead.

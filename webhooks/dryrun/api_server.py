@@ -7,10 +7,12 @@ from msgspec.structs import replace
 from webhooks import engine
 from webhooks.dryrun.results import Verdict
 from webhooks.facts import FactsView
-from webhooks.kube import chain, defaulting, kinds, lowering, patch, plugins
+from webhooks.kube import kinds, patch
+from webhooks.kube.admission import chain, defaulting, plugins
 from webhooks.kube.objects import Node, NodeSpec, Pod, UserInfo
 from webhooks.kube.patch import Draft
 from webhooks.policy import Policy
+from webhooks.review import lowering
 from webhooks.review.decision import Created, Decision
 from webhooks.review.finding import Finding, Outcome, Reason, sort_out
 from webhooks.review.request import Phase, Request, Reviewed

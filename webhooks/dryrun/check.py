@@ -12,17 +12,17 @@ from webhooks.dryrun import sources
 from webhooks.dryrun.api_server import ApiServer
 from webhooks.dryrun.results import Report, Result
 from webhooks.errors import FileError
-from webhooks.facts import Facts
+from webhooks.facts import FACT_KINDS, Facts
+from webhooks.facts.snapshot import read_fact
 from webhooks.kube import kinds, resources, workloads
-from webhooks.kube.document import DuplicateKey
 from webhooks.kube.fields import FieldError, dotted
-from webhooks.kube.manifests import Manifest, without_nulls
 from webhooks.kube.objects import Node, Pod, UserInfo
 from webhooks.kube.patch import Operation
+from webhooks.manifests.document import DuplicateKey
+from webhooks.manifests.manifest import Manifest, without_nulls
 from webhooks.policy import Policy
 from webhooks.review.finding import Finding, Outcome, Reason
 from webhooks.review.request import SUBJECT_KINDS, SUBJECT_TYPES, Reviewed
-from webhooks.snapshot import FACT_KINDS, read_fact
 
 T = TypeVar("T")
 

@@ -10,8 +10,8 @@ import msgspec
 
 from webhooks import __version__
 from webhooks.dryrun.results import Report
-from webhooks.kube.files import STDIN, to_json
-from webhooks.text import printable
+from webhooks.manifests.files import STDIN, to_json
+from webhooks.messages.text import printable
 
 
 class _Annotation(msgspec.Struct, frozen=True):

@@ -4,7 +4,7 @@ import msgspec
 
 from webhooks.dryrun.results import Report, Result
 from webhooks.kube import kinds
-from webhooks.kube.files import to_json, to_yaml
+from webhooks.manifests.files import to_json, to_yaml
 from webhooks.review.finding import Finding
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from webhooks.errors import FileError
-from webhooks.kube.manifests import Manifest
 from webhooks.kube.patch import Operation
+from webhooks.manifests.manifest import Manifest
 from webhooks.review.decision import Created, Fix
 from webhooks.review.finding import Finding
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from webhooks.dryrun.results import Report
 from webhooks.errors import FileError
-from webhooks.kube import files
-from webhooks.kube.manifests import Manifest, manifests_in
+from webhooks.manifests import files
+from webhooks.manifests.manifest import Manifest, manifests_in
 from webhooks.review.request import SUBJECT_TYPES
 
 _SUFFIXES = (".yaml", ".yml", ".json")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from webhooks.dryrun.results import Report, Result
 from webhooks.kube.fields import dotted
 from webhooks.kube.patch import Operation
-from webhooks.text import Paint, listing, plural, printable
+from webhooks.messages.text import Paint, listing, plural, printable
 
 
 def render(report: Report, paint: Paint, width: int | None) -> str:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from webhooks.text import suggestion
+from webhooks.messages.text import suggestion
 
 FieldPath = tuple[str | int, ...]
 T = TypeVar("T")

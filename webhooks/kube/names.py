@@ -3,7 +3,7 @@
 import re
 
 from webhooks.kube.fields import FieldError, FieldPath
-from webhooks.text import suggestion
+from webhooks.messages.text import suggestion
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _NAMESPACE = re.compile(rf"(?=.{{1,63}}\Z){_LABEL}")

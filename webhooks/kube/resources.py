@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from webhooks.kube.fields import FieldError, FieldPath
 from webhooks.kube.objects import Container, PodSpec, Resources
 from webhooks.kube.quantity import Amounts, Quantity, QuantityError, amounts, describe, milli
-from webhooks.text import listing
+from webhooks.messages.text import listing
 
 # Where a `resources` field sits in a pod spec: ("containers", 0), ("initContainers", 2), or () for the pod.
 Holder = tuple[str, int] | tuple[()]

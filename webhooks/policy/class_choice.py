@@ -5,10 +5,10 @@ import msgspec
 from webhooks.kube import names
 from webhooks.kube.fields import FieldError, FieldPath
 from webhooks.kube.kinds import Kind
+from webhooks.messages.text import listing
 from webhooks.policy.section import PodRule, Scope
 from webhooks.review.context import PodContext
 from webhooks.review.finding import Reason, Unknown
-from webhooks.text import listing
 
 
 class ClassRule(PodRule, frozen=True):

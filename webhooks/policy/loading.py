@@ -7,8 +7,8 @@ from typing import Any, cast
 import msgspec
 
 from webhooks.errors import FileError
-from webhooks.kube import files
 from webhooks.kube.fields import FieldError, FieldPath, convert, dotted
+from webhooks.manifests import files
 from webhooks.policy import Policy
 from webhooks.policy.section import Section
 

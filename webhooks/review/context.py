@@ -7,14 +7,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 from webhooks.facts import FactsView
+from webhooks.facts.node_index import Shape
 from webhooks.kube import classes, kinds, resources
 from webhooks.kube.fields import FieldPath
-from webhooks.kube.lowering import Caps
-from webhooks.kube.node_index import Shape
 from webhooks.kube.objects import Labels, LimitRange, Node, PodSpec, PriorityClass, RuntimeClass, Struct, Toleration
 from webhooks.kube.patch import Draft, Operation
 from webhooks.kube.quantity import Amounts
 from webhooks.review.finding import About, Finding, Outcome, Reason, Unknown
+from webhooks.review.lowering import Caps
 from webhooks.review.request import Request
 from webhooks.review.subjects import Subject
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import msgspec
 
+from webhooks.kube.admission.plugins import Refusal
 from webhooks.kube.kinds import Kind
-from webhooks.kube.lowering import Requests
 from webhooks.kube.objects import Pod
 from webhooks.kube.patch import Operation
-from webhooks.kube.plugins import Refusal
 from webhooks.review.finding import Finding
+from webhooks.review.lowering import Requests
 from webhooks.review.subjects import Subject
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 import msgspec
 
 from webhooks.kube.fields import FieldPath, dotted
-from webhooks.kube.lowering import Caps
-from webhooks.text import printable
+from webhooks.messages.text import printable
+from webhooks.review.lowering import Caps
 
 
 class Reason(enum.StrEnum):

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from webhooks.kube import limit_ranges, lowering
-from webhooks.kube.lowering import Caps
+from webhooks.kube.admission import limit_ranges
 from webhooks.kube.objects import PodSpec
 from webhooks.kube.quantity import amounts
+from webhooks.review import lowering
 from webhooks.review.context import PodContext
 from webhooks.review.decision import Fix
 from webhooks.review.finding import Finding, Outcome
+from webhooks.review.lowering import Caps
 
 # Where a clamped pod records what it asked for.
 ORIGINAL_REQUESTS = "kube-admit.io/original-requests"

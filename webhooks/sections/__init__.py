@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from webhooks.kube import files
+from webhooks.manifests import files
 from webhooks.policy import Policy, loading
 from webhooks.sections import fit, node_identity, priority, requests, reserved_taints, runtime_class
 

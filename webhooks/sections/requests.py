@@ -8,18 +8,19 @@ from typing import Literal
 
 import msgspec
 
-from webhooks.kube import kinds, lowering, resources
+from webhooks.kube import kinds, resources
 from webhooks.kube.fields import FieldError, dotted
-from webhooks.kube.lowering import Caps
 from webhooks.kube.objects import PodSpec
 from webhooks.kube.patch import Draft
 from webhooks.kube.quantity import ResourceList, amounts, describe, spell
 from webhooks.kube.resources import POD_LEVEL, Holder
 from webhooks.policy.section import Coverage, PodRule, PodSection
 from webhooks.policy.values import check_resources
+from webhooks.review import lowering
 from webhooks.review.context import PodContext
 from webhooks.review.finding import Reason, Unknown
 from webhooks.review.fixing import ORIGINAL_REQUESTS
+from webhooks.review.lowering import Caps
 
 # No container can have this name.
 _POD_LEVEL_KEY = "(pod)"

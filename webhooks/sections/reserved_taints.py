@@ -9,7 +9,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from webhooks.kube import kinds, names
-from webhooks.kube.defaulting import DEFAULT_TOLERATIONS
+from webhooks.kube.admission.defaulting import DEFAULT_TOLERATIONS
 from webhooks.kube.fields import FieldError, FieldPath
 from webhooks.kube.objects import Struct, Toleration
 from webhooks.kube.tolerations import covers, seconds_of, tolerates

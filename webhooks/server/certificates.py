@@ -8,11 +8,11 @@ from certs import folder
 from certs.issuing import CertificateError, Pair, bundle_expires
 from certs.rotation import Stage
 from certs.tls import SwappableContext
-from webhooks import logs
 from webhooks.cluster import secret
 from webhooks.cluster.client import Api
 from webhooks.cluster.trust import TrustPublisher
 from webhooks.errors import UserError
+from webhooks.messages import logs
 from webhooks.server.metrics import Metrics
 
 _BUSY_SECONDS = 0.5

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from certs.issuing import CertificateError, parse_bundle
 from certs.tls import SwappableContext
-from webhooks import __version__, logs, registration
+from webhooks import __version__, registration
 from webhooks.cluster import registrar, secret
 from webhooks.cluster.client import Api, connect
 from webhooks.cluster.live_facts import LiveFacts
@@ -21,15 +21,17 @@ from webhooks.cluster.trust import TrustPublisher
 from webhooks.cluster.watch import Watch, named
 from webhooks.errors import FileError
 from webhooks.facts import Facts
-from webhooks.kube import files, kinds
+from webhooks.facts.snapshot import read_snapshot
+from webhooks.kube import kinds
 from webhooks.kube.objects import Versioned
+from webhooks.manifests import files
+from webhooks.messages import logs
 from webhooks.server import allocator, listeners
 from webhooks.server.certificates import FromFolder, FromSecret, Served
 from webhooks.server.metrics import Metrics
 from webhooks.server.policy_file import PolicyFile
 from webhooks.server.registering import Registering
 from webhooks.server.webhook import ReadLive, Webhook
-from webhooks.snapshot import read_snapshot
 
 
 @dataclass(frozen=True, kw_only=True)

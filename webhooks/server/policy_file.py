@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 
-from webhooks import logs
 from webhooks.errors import FileError
-from webhooks.kube import files
+from webhooks.manifests import files
+from webhooks.messages import logs
 from webhooks.sections import parse_policy
 from webhooks.server.metrics import Metrics
 

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from webhooks import logs
 from webhooks.cluster import probe, registrar
 from webhooks.cluster.client import Api, ApiError
 from webhooks.cluster.retry import repeat
 from webhooks.errors import UserError
+from webhooks.messages import logs
 from webhooks.policy import Policy
 from webhooks.registration import Options
 from webhooks.server.metrics import Metrics

@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from aiohttp import web
 
-from webhooks import engine, logs
+from webhooks import engine
 from webhooks.facts import Fact, Facts
 from webhooks.kube.kinds import Kind
 from webhooks.kube.quantity import QuantityError
+from webhooks.messages import logs
 from webhooks.review.decision import Decision
 from webhooks.review.finding import Reason
 from webhooks.review.request import Phase, Request

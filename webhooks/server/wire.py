@@ -7,11 +7,11 @@ import msgspec
 from msgspec import Raw
 
 from webhooks.kube.objects import Struct, UserInfo
+from webhooks.messages.text import printable
 from webhooks.registration import PROBE
 from webhooks.review.decision import Decision
 from webhooks.review.finding import Finding, Outcome, Reason
 from webhooks.review.request import SUBJECT_TYPES, Phase, Request
-from webhooks.text import printable
 
 # A pod with thousands of oversized containers should not get a reply as large as itself.
 _MOST_FINDINGS = 100

@@ -6,7 +6,7 @@ owner, schedulingGates and schedulerName.
 
 from functools import cached_property
 
-from webhooks.kube.node_index import NodeIndex
+from webhooks.facts.node_index import NodeIndex
 from webhooks.policy.section import Coverage, Mode, PodSection
 from webhooks.policy.values import check_unique
 from webhooks.review.context import PodContext

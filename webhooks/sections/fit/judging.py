@@ -2,17 +2,17 @@
 
 import msgspec
 
+from webhooks.facts.node_index import NodeIndex, NodeSet, Shape, whole_units
 from webhooks.kube import kinds, resources
-from webhooks.kube.lowering import OUT_OF_REACH, STEPS, Caps
 from webhooks.kube.names import is_extended_resource
-from webhooks.kube.node_index import NodeIndex, NodeSet, Shape, whole_units
 from webhooks.kube.quantity import ONE, Amounts, describe
 from webhooks.kube.tolerations import untolerated
+from webhooks.messages.text import listing
 from webhooks.policy.section import Scope
 from webhooks.review.context import PodContext
 from webhooks.review.finding import Reason, Unknown
+from webhooks.review.lowering import OUT_OF_REACH, STEPS, Caps
 from webhooks.sections.fit.pools import TransientTaints
-from webhooks.text import listing
 
 _ONE_POD = {"pods": ONE}
 # Enough to tell requests apart that differ by one byte in a terabyte.

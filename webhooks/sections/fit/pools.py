@@ -1,8 +1,8 @@
 """Declared node pools, and the taints that do not count."""
 
+from webhooks.facts.node_index import Shape
 from webhooks.kube import names
 from webhooks.kube.fields import FieldError
-from webhooks.kube.node_index import Shape
 from webhooks.kube.objects import Labels, Struct, Taint
 from webhooks.kube.quantity import ResourceList, amounts
 from webhooks.kube.selectors import Strict

@@ -7,10 +7,10 @@ from collections.abc import Container, Mapping
 from typing import Literal, Protocol
 
 from webhooks.kube.objects import Node, Struct, Taint
+from webhooks.messages.text import listing
 from webhooks.policy import Policy
 from webhooks.sections.node_identity import NodeIdentity, marks
 from webhooks.sections.node_identity.marks import QUARANTINE, REGISTERED_BY, STARTUP_TAINTS, PendingTaint
-from webhooks.text import listing
 
 
 class Notice(Struct, frozen=True):

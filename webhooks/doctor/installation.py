@@ -8,12 +8,12 @@ from certs.issuing import CertificateError, bundle_expires
 from certs.rotation import Stage
 from webhooks.cluster import registrar
 from webhooks.cluster.client import ApiError
-from webhooks.cluster.doctor.diagnosis import Diagnosis, Examination, failure, fine, warning
 from webhooks.cluster.secret import CertificateSecret
+from webhooks.doctor.diagnosis import Diagnosis, Examination, failure, fine, warning
 from webhooks.errors import UserError
 from webhooks.kube import kinds
+from webhooks.messages.text import plural
 from webhooks.registration import NAME, PROBE, Options, Target, webhooks
-from webhooks.text import plural
 
 _REGISTER = "Run `kube-admit register`, or start the server with --register"
 _SEE_SERVER = "Check that a replica is ready, and read its log"

@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator, Callable
 
 from webhooks.cluster.client import ApiError
-from webhooks.cluster.doctor import installation, prerequisites
-from webhooks.cluster.doctor.diagnosis import Diagnosis, Examination, warning
+from webhooks.doctor import installation, prerequisites
+from webhooks.doctor.diagnosis import Diagnosis, Examination, warning
 
 CHECKS: dict[str, Callable[[Examination], AsyncIterator[Diagnosis]]] = {
     "registration": installation.registration,

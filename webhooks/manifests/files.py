@@ -9,10 +9,10 @@ import msgspec
 import yaml
 
 from webhooks.errors import FileError
-from webhooks.kube import scalars
-from webhooks.kube.document import MAX_FILE_BYTES, Document, ParseError
-from webhooks.kube.json_reader import read_json
-from webhooks.kube.yaml_reader import read_yaml
+from webhooks.manifests import scalars
+from webhooks.manifests.document import MAX_FILE_BYTES, Document, ParseError
+from webhooks.manifests.json_reader import read_json
+from webhooks.manifests.yaml_reader import read_yaml
 
 STDIN = "-"
 

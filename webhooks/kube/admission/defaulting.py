@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from webhooks.kube import limit_ranges, patch, resources
+from webhooks.kube import patch, resources
+from webhooks.kube.admission import limit_ranges
 from webhooks.kube.objects import (
     LimitRange,
     ManagedFields,

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from webhooks.kube import limit_ranges, patch, resources
+from webhooks.kube import patch, resources
+from webhooks.kube.admission import limit_ranges
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.objects import Container, LimitRange, PodSpec, Resources, Struct
 from webhooks.kube.quantity import ONE, Amounts, ResourceList, amounts, milli, spell
 from webhooks.kube.resources import POD_LEVEL, Holder
-from webhooks.text import listing
+from webhooks.messages.text import listing
 
 # The step that each resource is rounded down to. Any other must equal its limit, so it cannot be lowered.
 STEPS = {"cpu": 1, "memory": ONE, "ephemeral-storage": ONE}

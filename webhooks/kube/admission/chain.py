@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from webhooks.kube import plugins
+from webhooks.kube.admission import plugins
+from webhooks.kube.admission.plugins import Cluster, Refusal
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.objects import PodSpec
 from webhooks.kube.patch import Draft, Operation
-from webhooks.kube.plugins import Cluster, Refusal
 
 _TOLERATIONS = ("spec", "tolerations")
 

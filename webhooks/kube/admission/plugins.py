@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from webhooks.kube import classes, defaulting, limit_ranges, tolerations
+from webhooks.kube import classes, tolerations
+from webhooks.kube.admission import defaulting, limit_ranges
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.objects import LimitRange, PodSpec, PriorityClass, RuntimeClass, Struct
 from webhooks.kube.patch import Draft

@@ -4,7 +4,7 @@ import yaml
 from tests.support.deciding import KINDS
 from tests.support.objects import ROOT
 from webhooks.errors import FileError
-from webhooks.snapshot import read_snapshot, to_list
+from webhooks.facts.snapshot import read_snapshot, to_list
 
 STORED = ROOT / "tests/stored/snapshot-v1.yaml"
 

@@ -8,8 +8,9 @@ from typing import Any
 import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
-from webhooks.kube import scalars
-from webhooks.kube.document import (
+from webhooks.kube.fields import FieldPath
+from webhooks.manifests import scalars
+from webhooks.manifests.document import (
     MAX_ALIAS_EXPANSION,
     MAX_DEPTH,
     TOO_DEEP,
@@ -18,7 +19,6 @@ from webhooks.kube.document import (
     ParseError,
     is_too_deep,
 )
-from webhooks.kube.fields import FieldPath
 
 # By the id of a mapping or list: the zero-based line of each entry, in order.
 _Lines = dict[int, list[int]]

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from webhooks.errors import FileError
-from webhooks.kube.document import Document, DuplicateKey
 from webhooks.kube.fields import FieldError, FieldPath, convert
+from webhooks.manifests.document import Document, DuplicateKey
 
 T = TypeVar("T")
 

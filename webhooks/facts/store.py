@@ -1,27 +1,19 @@
-"""What decisions know of a cluster. A watch, a snapshot and checked files all fill this same structure."""
+"""The store of facts. A watch, a snapshot and checked files all fill this same structure."""
 
 import copy
 import sys
 from collections import ChainMap
-from collections.abc import Mapping, MutableMapping, Sequence
-from typing import Any, Protocol
+from collections.abc import MutableMapping
+from typing import Any
 
+from webhooks.facts.node_index import NodeStore, Shape
+from webhooks.facts.table import Fact
 from webhooks.kube import kinds
 from webhooks.kube.classes import SYSTEM_PRIORITY_CLASSES
-from webhooks.kube.node_index import NodeIndex, NodeStore, Shape
 from webhooks.kube.objects import Labels, LimitRange, Name, Namespace, Node, PriorityClass, RuntimeClass, Taint
 from webhooks.kube.quantity import amounts
 
 DEFAULT_INSTALL_NAMESPACE = "kube-admit"
-
-Fact = Namespace | Node | PriorityClass | RuntimeClass | LimitRange
-FACT_TYPES: dict[kinds.Kind, type[Fact]] = {
-    kinds.NAMESPACE: Namespace,
-    kinds.NODE: Node,
-    kinds.PRIORITY_CLASS: PriorityClass,
-    kinds.RUNTIME_CLASS: RuntimeClass,
-    kinds.LIMIT_RANGE: LimitRange,
-}
 
 
 def _shared(labels: Labels | None) -> Labels:
@@ -33,34 +25,6 @@ def shape_of(node: Node) -> Shape:
     taints = tuple(Taint(taint.key, taint.value, taint.effect) for taint in node.spec.taints or ())
     allocatable = amounts(node.status.allocatable or node.status.capacity)
     return Shape(node.metadata.name, _shared(node.metadata.labels), taints, allocatable)
-
-
-class FactsView(Protocol):
-    """All that the engine may do with facts is read them."""
-
-    @property
-    def install_namespace(self) -> str: ...
-    @property
-    def complete(self) -> bool: ...
-    @property
-    def server_user(self) -> str | None: ...
-    @property
-    def namespaces(self) -> Mapping[str, Labels]: ...
-    @property
-    def nodes(self) -> Mapping[str, Shape]: ...
-    @property
-    def node_index(self) -> NodeIndex: ...
-    @property
-    def runtime_classes(self) -> Mapping[str, RuntimeClass]: ...
-    @property
-    def priority_classes(self) -> Mapping[str, PriorityClass]: ...
-    @property
-    def global_default(self) -> PriorityClass | None: ...
-    @property
-    def limit_ranges(self) -> Mapping[str, Sequence[LimitRange]]: ...
-
-    def has_every(self, kind: kinds.Kind) -> bool:
-        """Whether an object of this kind that is absent here does not exist."""
 
 
 class Facts:

@@ -2,16 +2,16 @@
 
 from collections.abc import AsyncIterator, Iterator
 
-from webhooks.cluster.doctor.diagnosis import Diagnosis, Examination, failure, fine, warning
 from webhooks.cluster.live_facts import who_am_i
+from webhooks.doctor.diagnosis import Diagnosis, Examination, failure, fine, warning
 from webhooks.kube import kinds
 from webhooks.kube.objects import Versioned
 from webhooks.kube.tolerations import untolerated
 from webhooks.kube.workloads import DaemonSet
+from webhooks.messages.text import listing
 from webhooks.sections.node_identity import NodeIdentity, upkeep
 from webhooks.sections.priority import Priority
 from webhooks.sections.runtime_class import RuntimeClasses
-from webhooks.text import listing
 
 
 async def classes(exam: Examination) -> AsyncIterator[Diagnosis]:

@@ -7,9 +7,9 @@ import math
 import re
 from collections.abc import Iterator
 
-from webhooks.kube import scalars
-from webhooks.kube.document import TOO_DEEP, Document, DuplicateKey, ParseError, is_too_deep
 from webhooks.kube.fields import FieldPath
+from webhooks.manifests import scalars
+from webhooks.manifests.document import TOO_DEEP, Document, DuplicateKey, ParseError, is_too_deep
 
 _CONTENT = re.compile(r"[^ \t\r\n]")
 _NEXT_TOKEN = re.compile(r"[ \t\r\n]*[,:]?[ \t\r\n]*")

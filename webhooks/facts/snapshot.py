@@ -1,0 +1,72 @@
+"""Facts in a file: a plain Kubernetes `List`, so that `kubectl get -o yaml` output serves as well."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from webhooks.errors import FileError
+from webhooks.facts import FACT_KINDS, FACT_TYPES, Fact, shape_of
+from webhooks.kube import kinds
+from webhooks.kube.fields import FieldError, FieldPath
+from webhooks.kube.objects import LimitRange, Node, NodeMetadata, NodeSpec, NodeStatus, RuntimeClass
+from webhooks.kube.quantity import ResourceList
+from webhooks.kube.resources import check_quantities
+from webhooks.manifests import files
+from webhooks.manifests.manifest import Manifest, manifests_in
+
+
+def to_list(facts: Iterable[tuple[kinds.Kind, Fact]]) -> dict[str, object]:
+    items = [kind.manifest(**msgspec.to_builtins(_trimmed(fact))) for kind, fact in facts]
+    return {"apiVersion": "v1", "kind": "List", "items": items}
+
+
+def _trimmed(fact: Fact) -> Fact:
+    """Leave out what changes by itself, so that a snapshot kept in git has quiet diffs."""
+    if not isinstance(fact, Node):
+        return fact
+    return Node(
+        NodeMetadata(fact.metadata.name, labels=fact.metadata.labels),
+        NodeSpec(list(shape_of(fact).taints) or None),
+        NodeStatus(fact.status.allocatable or fact.status.capacity),
+    )
+
+
+def read_snapshot(file: str) -> list[Fact]:
+    facts = [
+        read_fact(manifest, kind, "default")
+        for document in files.parse(file, files.read_bytes(file))
+        for manifest in manifests_in(file, document)
+        if (kind := FACT_KINDS.get(manifest.type_meta))
+    ]
+    if not facts:
+        raise FileError(file, None, "holds no Namespace, Node, class or LimitRange; `kube-admit snapshot` makes one")
+    return facts
+
+
+def read_fact(manifest: Manifest, kind: kinds.Kind, default_namespace: str) -> Fact:
+    try:
+        fact = manifest.typed(FACT_TYPES[kind])
+        if not fact.metadata.name:
+            raise FieldError(("metadata", "name"), "is required")
+        for path, resources in _quantities(fact):
+            check_quantities(resources, path)
+    except FieldError as error:
+        raise manifest.error(error) from None
+    if isinstance(fact, LimitRange) and not fact.metadata.namespace:
+        return replace(fact, metadata=replace(fact.metadata, namespace=default_namespace))
+    return fact
+
+
+def _quantities(fact: Fact) -> Iterator[tuple[FieldPath, ResourceList | None]]:
+    match fact:
+        case Node():
+            yield ("status", "allocatable"), fact.status.allocatable
+            yield ("status", "capacity"), fact.status.capacity
+        case RuntimeClass():
+            yield ("overhead", "podFixed"), fact.overhead.pod_fixed
+        case LimitRange():
+            for index, item in enumerate(fact.spec.limits or ()):
+                for field in msgspec.structs.fields(item):
+                    if field.name != "type":
+                        yield ("spec", "limits", index, field.encode_name), getattr(item, field.name)

@@ -1,0 +1,1 @@
+"""What the API server's own admission does to a pod."""

@@ -1,0 +1,1 @@
+"""Reading YAML and JSON as kubectl does, with the line of every field."""

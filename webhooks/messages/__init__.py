@@ -1,0 +1,1 @@
+"""Text for people, and the server's log."""
