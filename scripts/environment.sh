@@ -17,4 +17,6 @@ prepare() {
     echo "$wanted" >"$stamp"
   fi
   export PYTHONPATH="$root/scripts"
+  # Tests start the command hundreds of times, and would otherwise compile it each time.
+  unset PYTHONDONTWRITEBYTECODE
 }

@@ -1,7 +1,5 @@
 """What holds for every rule."""
 
-import random
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -28,7 +26,7 @@ requests:
     - {name: second, maxPod: {cpu: 2, memory: 2Gi}, onExcess: clamp}
 """
 CAPS = "requests: {rules: [{name: cap, maxPod: {cpu: 2, memory: 2Gi}, maxContainer: {cpu: 1}}]}"
-SEEDS = st.integers(0, 2**32).map(random.Random)
+SEEDS = st.randoms(use_true_random=False)
 
 
 def with_odd_parents(rng, value):
@@ -47,13 +45,15 @@ def with_odd_parents(rng, value):
 @given(SEEDS)
 def test_any_patch_applies_and_a_second_pass_is_empty(rng):
     judge, user = Judge(MUTATING, *generated.CLASSES), UserInfo("system:node:p-0", ["system:nodes"])
+    runtime_class = rng.choice([None, "plain", "heavy", "placed"])
     for value in (
-        generated.classed_pod(rng, "p", "team", **generated.sized_spec(rng)),
+        pod(**generated.sized_spec(rng), tolerations=generated.tolerations(rng), runtimeClassName=runtime_class),
         generated.pod_and_nodes(rng, "p", "")[1][0],
     ):
-        once = judge.patched(with_odd_parents(rng, value), user=user)
-        assert not judge.mutate(once, user=user).patch
-        assert once != value or not judge.mutate(value, user=user).allowed
+        first = judge.mutate(with_odd_parents(rng, value), user=user)
+        assert first.patch
+        second = judge.mutate(applied(value, first.patch), user=user)
+        assert (second.allowed, list(second.patch)) == (True, [])
 
 
 @given(SEEDS)
@@ -116,3 +116,20 @@ def test_updates_and_workloads_are_never_patched_and_an_owned_workload_is_skippe
     assert not judge.validate(owned).allowed
     owned["metadata"]["ownerReferences"] = [{"kind": "Deployment", "name": "web", "controller": True}]
     assert judge.validate(owned).allowed
+
+
+@pytest.mark.parametrize("mode", ["warn", "enforce"])
+def test_a_fix_satisfies_the_cap_and_the_nodes_together(mode):
+    judge = Judge(
+        f"requests: {{rules: [{{name: cap, maxPod: {{cpu: 44}}}}]}}\nfit: {{mode: {mode}}}", node("n", cpu=32)
+    )
+    value = workload("Job", pod(container(cpu=100)))
+    fix = judge.create(value).fix
+    fixed = judge.create(applied(value, fix.operations))
+    assert (fix.summary, list(fixed.violations), fixed.warnings) == ("app cpu 32", [], [])
+
+
+def test_no_fix_is_offered_when_one_rule_cannot_be_met():
+    judge = Judge("requests: {rules: [{name: cap, maxPod: {cpu: 1}}]}\nfit: {}", node("n", cpu=32, **{"a.io/gpu": 1}))
+    verdict = judge.create(pod(container(cpu=2, limits={"a.io/gpu": 2})))
+    assert (reasons(verdict.violations), verdict.fix) == (["requests/cap ExceedsMaxPod"], None)

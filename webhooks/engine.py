@@ -173,12 +173,13 @@ class _PodReview:
             return self._context(subject, subject.pod)
         real = self._context(subject, defaulting.as_submitted(subject.pod))
         patch, refusals = self._chain(real, self._policy.enforcing)
-        if any(each.reason is Reason.CLASS_MISSING for each in real.findings):
-            # Until the class exists, `/mutate` refuses these pods.
-            patch = []
-        pods.append(
-            Created(subject, real.draft.pod, patch, real.sources[: len(patch)], real.draft.operations, refusals)
-        )
+        created = Created(subject, real.draft.pod, patch, real.sources[: len(patch)], real.draft.operations, refusals)
+        if patch and any(each.reason is Reason.CLASS_MISSING for each in real.findings):
+            # Until the class exists `/mutate` refuses these pods, so only the plugins change them.
+            plain = self._context(subject, defaulting.as_submitted(subject.pod))
+            refusals = self._chain(plain, ())[1]
+            created = Created(subject, plain.draft.pod, changes=plain.draft.operations, refusals=refusals)
+        pods.append(created)
         return real
 
     def _mutated_shadow(self, real: PodContext) -> PodContext:

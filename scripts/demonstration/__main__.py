@@ -13,7 +13,7 @@ from pathlib import Path
 from demonstration import own_manifests, tour
 from devcluster.binaries import binary
 from devcluster.control_plane import ControlPlane
-from devcluster.processes import wait_for
+from devcluster.processes import Process, wait_for
 from devcluster.replica import Replica
 from webhooks.cli.terminal import complain, say
 from webhooks.errors import UserError
@@ -37,6 +37,7 @@ def _arguments() -> argparse.Namespace:
 def _run(arguments: argparse.Namespace) -> int:
     policy = arguments.policy or str(tour.EXAMPLES / "policy.yaml")
     load_policy(policy)
+    Process.ends_with_us = not arguments.keep
     manifests = own_manifests.read(arguments.apply) if arguments.apply else []
     with contextlib.ExitStack() as stack:
         home = Path(tempfile.mkdtemp(prefix="kube-admit-demo-"))

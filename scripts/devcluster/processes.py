@@ -1,5 +1,6 @@
 """Child processes that log to a file and are ended by their own id."""
 
+import ctypes
 import random
 import signal
 import socket
@@ -33,7 +34,14 @@ def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 60) 
     return result
 
 
+# From linux/prctl.h. It is looked up here because a forked child of a threaded program must not load anything.
+_PR_SET_PDEATHSIG, _prctl = 1, ctypes.CDLL(None).prctl
+
+
 class Process:
+    # The kernel ends a child along with us, even if we are killed. A demo that is kept turns this off.
+    ends_with_us = True
+
     def __init__(self, command: Sequence[str], log: Path, env: Mapping[str, str] | None = None) -> None:
         self.command, self.log, self._env = list(command), log, env
         self.start()
@@ -41,7 +49,13 @@ class Process:
     def start(self) -> None:
         with open(self.log, "ab") as log:
             self.child = subprocess.Popen(
-                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self._env, start_new_session=True
+                self.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=self._env,
+                start_new_session=True,
+                preexec_fn=(lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)) if self.ends_with_us else None,
             )
 
     def wait_until(self, condition: Callable[[], object], what: str) -> None:

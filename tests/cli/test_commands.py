@@ -1,10 +1,11 @@
 import json
 import stat
 
+import pytest
 import yaml
 
 from tests.support.command import assert_refused, kube_admit
-from tests.support.objects import EXAMPLES
+from tests.support.objects import EXAMPLES, policy_text
 
 
 def test_the_starter_policy_denies_nothing_and_the_schema_is_json(tmp_path):
@@ -51,3 +52,11 @@ def test_serve_names_a_missing_file(tmp_path):
     assert_refused(kube_admit(*serve, "--cluster", EXAMPLES / "cluster.yaml"), "tls.crt cannot be read")
     assert_refused(kube_admit(*serve, "--cluster", tmp_path / "absent.yaml"), "absent.yaml: cannot be read")
     assert_refused(kube_admit(*serve, "--client-ca", EXAMPLES / "policy.yaml"), "no readable PEM certificate")
+
+
+@pytest.mark.parametrize("namespaces", ["namespaceSelector: {}", "namespaces: ['*']"])
+def test_an_allow_that_any_author_can_claim_loads_with_a_warning(tmp_path, namespaces):
+    rule = f"{{name: a, key: box, allow: {{{namespaces}, podSelector: {{matchLabels: {{a: b}}}}}}}}"
+    (tmp_path / "policy.yaml").write_text(policy_text(f"reservedTaints: {{rules: [{rule}]}}"))
+    done = kube_admit("register", "--dry-run", "-p", tmp_path / "policy.yaml")
+    assert (done.returncode, "rules[0].allow: selects every namespace" in done.stderr) == (0, True)

@@ -161,3 +161,23 @@ def test_any_damage_to_manifests_still_gives_every_report(tmp_path_factory, valu
         ci_reports.as_junit(report, strict=True),
     ):
         assert text.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize(("cpu", "recorded"), [(1, None), (9, '{"app":{"cpu":"9"}}')])
+def test_an_authors_own_record_of_original_requests_is_dropped(checked, cpu, recorded):
+    key = "kube-admit.io/original-requests"
+    value = pod(container(cpu=cpu), metadata={"annotations": {key: '{"app":{"cpu":"1m"},"x":{"cpu":"5"}}'}})
+    policy = "requests: {rules: [{name: cap, maxPod: {cpu: 8}, onExcess: clamp}]}"
+    for result in checked([value, workload("Job", value)], policy=policy).results:
+        assert result.admitted()["metadata"].get("annotations", {}).get(key) == recorded
+
+
+def test_a_limit_range_ratio_that_no_float_holds(checked):
+    (result,) = checked([pod(container(cpu=1))], limit_range("team", maxLimitRequestRatio={"cpu": "1e400"})).results
+    assert result.findings[0].message.endswith("at most 10e399 times its request")
+
+
+def test_empty_fields_are_dropped_as_the_api_server_drops_them(checked):
+    value = pod(tolerations=[{"key": "", "operator": "Exists", "value": ""}], nodeName="", nodeSelector={})
+    spec = checked([value]).results[0].admitted()["spec"]
+    assert (spec["tolerations"], spec.keys() & {"nodeName", "nodeSelector"}) == ([{"operator": "Exists"}], set())

@@ -122,5 +122,12 @@ def test_doctor_names_each_fault_with_a_remedy(own_cluster):
         "connection refused",
     ]:
         assert words in found
+    for state, words in [("e30=", "fail cannot use Secret"), ("eyJ2ZXJzaW9uIjoyfQ==", "it has format 2")]:
+        client.patch(manifest(*SECRET), {"data": {"state.json": state}})
+        assert words in diagnose()
+    cluster.write_policy(
+        "reservedTaints: {rules: [{name: a, key: a, allow: {namespaceSelector: {}, podSelector: {}}}]}"
+    )
+    assert "warn reservedTaints.rules[0].allow: selects every namespace" in diagnose()
     cluster.run("unregister")
     assert "fail paused" in diagnose()

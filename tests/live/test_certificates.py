@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-import time
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -88,10 +88,29 @@ def wait_for_new_authority(cluster, old):
     assert not old.leaf.is_signed_by(*bundles(cluster))
 
 
-def hold_up(link, seconds):
-    link.is_frozen = True
-    time.sleep(seconds)
+def end_the_pause(cluster, stage):
+    """Move the start of a stage into the past, so that the test and not the clock decides when it ends."""
+
+    def move():
+        secret, state = cluster.client.get(*SECRET), state_of(cluster)
+        if state.stage is not stage or state.since is None:
+            return False
+        data = as_data(replace(state, since=state.since - timedelta(seconds=state.settle_seconds)))
+        return cluster.client.patch(secret, {"metadata": secret["metadata"], "data": data}).ok
+
+    wait_for(move, f"the pause at {stage}")
+
+
+def switch_leaves_while_one_replica_lags(cluster, load, link, slow):
+    wait_for(lambda: state_of(cluster).since, "both CAs to be trusted")
+    load.let_pass(50)
+    loaded, link.is_frozen = len(slow.logged("certificate loaded")), True
+    end_the_pause(cluster, Stage.TRUST_BOTH)
+    wait_for(lambda: state_of(cluster).stage is Stage.LEAF_SWITCHED, "the new leaf")
+    load.let_pass(50)
     link.is_frozen = False
+    wait_for(lambda: len(slow.logged("certificate loaded")) > loaded, "the late reload")
+    end_the_pause(cluster, Stage.LEAF_SWITCHED)
 
 
 def rotation_in_background(cluster, settle):
@@ -111,11 +130,9 @@ def test_no_create_fails_across_leaf_rotations_three_ca_changes_and_rolling_rest
             assert cluster.run("certs", "rotate").returncode == 0
             assert state_of(cluster).leaf != before.leaf
             load.let_pass(100)
-            rotating = rotation_in_background(cluster, settle=3)
+            rotating = rotation_in_background(cluster, settle=3 if change else 600)
             if change == 0:
-                wait_for(lambda: state_of(cluster).since, "both CAs to be trusted")
-                time.sleep(2.5)
-                hold_up(link, 1.5)
+                switch_leaves_while_one_replica_lags(cluster, load, link, slow)
             assert rotating.child.wait(120) == 0
             wait_for_new_authority(cluster, before)
             load.let_pass(100)

@@ -108,13 +108,16 @@ def test_permissions_are_withdrawn_and_given_back(cluster):
 
 
 def test_a_class_and_a_namespace_that_no_watch_has_delivered_are_read_live(cluster):
-    proxy, kubeconfig = behind_proxy(cluster)
-    cluster.serve(POLICY, kubeconfig)
-    # Idle pooled connections expire meanwhile, so that only the watches are silenced.
-    time.sleep(16)
-    proxy.silence()
-    cluster.client.add(priority_class("normal", 1000), runtime_class("gvisor"))
-    spec = cluster.stored(pod(namespace=cluster.namespace(trust="none")))["spec"]
+    kubeconfig, _ = cluster.service_account("reader")
+    account = "system:serviceaccount:default:reader"
+    cluster.grant(account, READ | {"verbs": ["get"]})
+    watching = cluster.grant(account, READ | {"verbs": ["list", "watch"]})
+    replica = start(cluster, f"--kubeconfig={kubeconfig}")
+    cluster.client.delete("ClusterRoleBinding", watching)
+    needed = {"Namespace", "RuntimeClass"}
+    wait_for(lambda: needed <= {each["kind"] for each in replica.logged("watch failed")}, "the watches to end")
+    cluster.client.add(runtime_class("gvisor"))
+    spec = patched_by(replica, cluster.home / "tls", pod(namespace=cluster.namespace(trust="none")))["spec"]
     assert (spec["priority"], spec["runtimeClassName"]) == (1000, "gvisor")
 
 

@@ -1,5 +1,5 @@
-import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 from devcluster.client import User
 from devcluster.processes import wait_for
@@ -39,6 +39,15 @@ def events(cluster, name):
     )
 
 
+def wait_for_a_pass(cluster):
+    """The controller takes nodes in the order that they changed. Once it has tidied this one, it has seen the rest."""
+    marker = cluster.stored(node(f"marker-{len(cluster.client.items('Node'))}"))
+    stale = {PENDING: '[{"rule": "none", "key": "absent", "effect": "NoSchedule"}]'}
+    for _ in range(2):
+        assert cluster.client.patch(marker, {"metadata": {"annotations": stale}}).ok
+        wait_for(lambda: PENDING not in annotations(cluster, marker["metadata"]["name"]), "the controller's pass")
+
+
 def test_a_startup_taint_is_there_from_the_first_goes_when_all_is_ready_and_never_returns(cluster):
     agents = cluster.namespace()
     network, logging = (cluster.stored(daemon_set(name, agents)) for name in ("network", "logging"))
@@ -53,7 +62,11 @@ def test_a_startup_taint_is_there_from_the_first_goes_when_all_is_ready_and_neve
     cluster.client.add(node("n2"))
     run_pod(cluster, network, "n2", ready=True)
     run_pod(cluster, impostor, "n2", ready=True)
-    time.sleep(1)
+    # These pods come through the same watches, after the others.
+    cluster.client.add(node("n3"))
+    for owner in (network, logging):
+        run_pod(cluster, owner, "n3", ready=True)
+    wait_for(lambda: not taints(cluster, "n3"), "a later node's lift")
     assert taints(cluster, "n1") == taints(cluster, "n2") == {STARTING}
 
     run_pod(cluster, logging, "n1", ready=True)
@@ -64,7 +77,7 @@ def test_a_startup_taint_is_there_from_the_first_goes_when_all_is_ready_and_neve
     replica.stop()
     replica.start()
     replica.registered()
-    time.sleep(1)
+    wait_for_a_pass(cluster)
     assert taints(cluster, "n1") == set()
 
 
@@ -88,9 +101,9 @@ def test_a_replica_that_has_yet_to_load_a_new_rule_leaves_its_taints_alone(clust
     behind = cluster.home / "behind.yaml"
     behind.write_text(policy_text("nodeIdentity: {}"))
     cluster.start(f"--policy={behind}").ready()
-    cluster.serve(waiting_for("default/absent"))
+    cluster.serve(waiting_for("default/absent"), "--no-node-controller")
     cluster.client.add(node("n1"))
-    time.sleep(1)
+    wait_for_a_pass(cluster)
     assert taints(cluster, "n1") == {STARTING}
 
 
@@ -99,7 +112,7 @@ def test_a_kubelet_cannot_have_the_server_lift_an_admins_taint(cluster):
     cluster.client.add(node("n1", "suspect:NoExecute"))
     forged = {PENDING: '[{"rule": "gone", "key": "suspect", "effect": "NoExecute"}]'}
     assert cluster.client.patch(node("n1"), {"metadata": {"annotations": forged}}, user=kubelet("n1")).ok
-    time.sleep(1)
+    wait_for_a_pass(cluster)
     assert taints(cluster, "n1") == {"suspect:NoExecute"}
 
 
@@ -126,8 +139,8 @@ def test_two_replicas_lose_no_other_writers_taint_and_record_each_event_once(clu
 def test_nodes_that_joined_during_an_outage_are_repaired_once(cluster):
     replica = cluster.serve(POOLS)
     replica.stop()
-    # The recorded start of enforcement is rounded up to a whole second.
-    time.sleep(1)
+    since = cluster.configurations()[0]["metadata"]["annotations"]["kube-admit.io/node-identity-since"]
+    wait_for(lambda: datetime.now(UTC) >= datetime.fromisoformat(since), "enforcement to begin")
     forged = {PENDING: '[{"rule": "x", "key": "gpu", "effect": "NoSchedule"}]'}
     assert cluster.client.create(node("gpu-1", annotations=forged), user=kubelet("gpu-1", "trusted")).ok
     assert cluster.client.create(node("stray"), user=kubelet("stray", "trusted")).ok
@@ -142,7 +155,7 @@ def test_nodes_that_joined_during_an_outage_are_repaired_once(cluster):
     replica.stop()
     replica.start()
     replica.registered()
-    time.sleep(1)
+    wait_for_a_pass(cluster)
     assert taints(cluster, "stray") == set()
 
 
@@ -153,5 +166,5 @@ def test_going_from_warn_to_enforce_taints_no_existing_node(cluster):
     cluster.write_policy(POOLS)
     wait_for(lambda: cluster.configurations()[0]["metadata"].get("annotations"), "enforcement to be recorded")
     assert "gpu:NoSchedule" in taints_of(cluster.stored(node("gpu-2"), kubelet("gpu-2")))
-    time.sleep(3)
+    wait_for_a_pass(cluster)
     assert (taints(cluster, "gpu-1"), annotations(cluster, "gpu-1")) == (set(), {})

@@ -204,3 +204,13 @@ def test_a_tenant_gets_onto_a_reserved_node_only_by_the_right_runtime_class(own_
         lambda: sum(each["spec"].get("nodeName") == "box" for each in client.items("Pod")) == 2, "both to be bound"
     )
     assert "nodeName" not in client.get("Pod", "waiting", team)["spec"]
+
+
+def test_a_forged_record_of_original_requests_is_replaced_and_ours_survives_a_reinvocation(cluster):
+    key, team = "kube-admit.io/original-requests", cluster.namespace()
+    cluster.serve("requests: {rules: [{name: cap, maxPod: {cpu: 2}, onExcess: clamp}]}")
+    forged = {"annotations": {key: '{"app":{"cpu":"1m"}}'}}
+    assert "annotations" not in cluster.stored(pod(name="small", namespace=team, metadata=forged))["metadata"]
+    with injecting(cluster, container("mesh")):
+        stored = cluster.stored(pod(container(cpu="5"), namespace=team, metadata=forged))
+    assert stored["metadata"]["annotations"] == {key: '{"app":{"cpu":"5"}}'}

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.deciding import Judge
-from tests.support.objects import exists, node, pod, runtime_class
+from tests.support.objects import exists, node, pod, runtime_class, workload
 
 POLICY = """
 runtimeClass: {extraTolerations: {extra: [{key: box, operator: Exists}]}}
@@ -65,3 +65,10 @@ def test_an_update_may_narrow_an_old_toleration_but_not_widen_it(narrow, wide):
     assert JUDGE.validate(pod(tolerations=[wide, narrow]), old=pod(tolerations=[wide])).allowed
     assert not JUDGE.validate(pod(tolerations=[wide]), old=pod(tolerations=[narrow])).allowed
     assert not JUDGE.validate(pod(tolerations=[narrow, wide]), old=pod(tolerations=[narrow])).allowed
+
+
+@pytest.mark.parametrize("kind", ["Pod", "Deployment"])
+def test_a_finding_names_the_authors_index_after_the_plugin_drops_a_covered_toleration(kind):
+    value = pod(runtimeClassName="gvisor", tolerations=[exists("a"), exists("a", ""), exists("box", "NoExecute")])
+    (violation,) = JUDGE.create(value if kind == "Pod" else workload(kind, value)).violations
+    assert violation.field.endswith("spec.tolerations[2]")

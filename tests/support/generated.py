@@ -144,3 +144,45 @@ def pod_and_nodes(rng, pair, namespace):
             "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
         }
     return pod(*spec.pop("containers"), name=pair, namespace=namespace, **spec), nodes
+
+
+def _rules(rng, settings):
+    matches = [
+        {"namespaces": ["team"]},
+        {"namespaces": ["l*", "other"]},
+        {"namespaceSelector": {"matchLabels": {"trust": "none"}}},
+        {"podSelector": {"matchLabels": {"tier": "web"}}},
+    ]
+    return [
+        {"name": f"r{index}"} | ({"match": rng.choice(matches)} if rng.random() < 0.6 else {}) | settings()
+        for index in range(rng.randint(1, 3))
+    ]
+
+
+def policy(rng):
+    """The body of a policy with some of the sections about pods."""
+
+    def choice_of(*names):
+        allowed = rng.sample(names, 3)
+        default = {"default": next(name for name in allowed if name)}
+        return rng.choice([default, {"allowed": allowed}, default | {"allowed": allowed}])
+
+    def caps():
+        sizes = rng.choice(
+            [{"cpu": rng.choice([2, "4500m", 9])}, {"memory": "6Gi", GPU: 2}, {"cpu": 5, "memory": "9G"}]
+        )
+        return {
+            rng.choice(["maxPod", "maxPod", "maxContainer"]): sizes,
+            "onExcess": rng.choice(["deny", "deny", "clamp"]),
+        }
+
+    sections = {
+        "runtimeClass": _rules(rng, lambda: choice_of("", "plain", "heavy", "placed", "sandboxed")),
+        "priority": _rules(rng, lambda: choice_of("", "low", "normal", "high")),
+        "requests": _rules(rng, caps),
+        "reservedTaints": [
+            {"name": f"r{index}", "key": rng.choice(KEYS)} | rng.choice([{}, {"allow": {"namespaces": ["lab"]}}])
+            for index in range(rng.randint(1, 2))
+        ],
+    }
+    return {name: {"rules": rules} for name, rules in sections.items() if rng.random() < 0.7}

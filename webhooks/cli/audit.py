@@ -2,7 +2,7 @@
 
 import typer
 
-from webhooks.cli import options
+from webhooks.cli import options, policies
 from webhooks.cli.reporting import Output, print_report
 from webhooks.dryrun.results import Report
 
@@ -29,7 +29,7 @@ def audit(
 
     async def examine(api: Api) -> Report:
         facts = Facts(install_namespace)
-        found = Audit(await inventory.given_or_installed_policy(api, policy, install_namespace), facts)
+        found = Audit(await policies.given_or_installed(api, policy, install_namespace), facts)
         for _, fact in await list_facts(api):
             facts.put(fact)
             if isinstance(fact, Node):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from webhooks.cli import options, terminal
+from webhooks.cli import options, policies, terminal
 from webhooks.cli.reporting import Output, print_report
 from webhooks.errors import UserError
 from webhooks.facts import DEFAULT_INSTALL_NAMESPACE, Fact, Facts
@@ -42,13 +42,12 @@ def check(
 ) -> None:
     """Dry-run manifests, with the cluster's own verdict."""
     from webhooks.dryrun.check import check as check_paths
-    from webhooks.sections import load_policy
 
     if cluster and live:
         raise UserError("--cluster and --live both supply the facts; pass one")
     if as_group and not as_user:
         raise UserError("--as-group needs --as")
-    loaded = load_policy(policy)
+    loaded = policies.from_file(policy)
     # Parsed documents hold no cycles and live until the end, so collecting would only rescan them.
     gc.disable()
     facts = Facts(install_namespace, complete=bool(cluster or live))

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-from webhooks.cli import options
+from webhooks.cli import options, policies
 from webhooks.cli.terminal import emit, paint_for
 from webhooks.manifests.files import to_json
 from webhooks.messages.text import printable
@@ -27,12 +27,11 @@ def doctor(
 ) -> None:
     """Check an installation, and say how to mend what is wrong. Read-only."""
     from webhooks.cluster.client import Api
-    from webhooks.cluster.inventory import given_or_installed_policy
     from webhooks.doctor import examine
     from webhooks.doctor.diagnosis import Diagnosis, Examination
 
     async def run(api: Api) -> list[tuple[str, Diagnosis]]:
-        loaded = await given_or_installed_policy(api, policy, install_namespace)
+        loaded = await policies.given_or_installed(api, policy, install_namespace)
         return await examine(Examination(api, loaded, install_namespace, namespace))
 
     found, paint = options.with_cluster(kubeconfig, context, run), paint_for(sys.stdout)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from webhooks import registration
-from webhooks.cli import options
+from webhooks.cli import options, policies
 from webhooks.cli.terminal import emit, say
 from webhooks.errors import UserError
 from webhooks.manifests.files import to_yaml
@@ -34,10 +34,9 @@ def register(
     context: options.Context = None,
 ) -> None:
     """Register the webhooks that the policy needs, and end a pause."""
-    from webhooks.cluster import inventory, probe, registrar
+    from webhooks.cluster import probe, registrar
     from webhooks.cluster.client import Api
     from webhooks.cluster.secret import read_trust
-    from webhooks.sections import load_policy
 
     target = Target(install_namespace, service, url, service_port)
     chosen = Options(target, pod_failure_policy, node_failure_policy, owner_cluster_role)
@@ -48,7 +47,7 @@ def register(
         emit(to_yaml(registration.configuration(kind, each, NAME) for kind, each in hooks.items()))
 
     async def write(api: Api) -> None:
-        loaded = await inventory.given_or_installed_policy(api, policy, install_namespace)
+        loaded = await policies.given_or_installed(api, policy, install_namespace)
         if dry_run:
             return show(loaded)
         trust = given_trust or await read_trust(api, install_namespace)
@@ -59,7 +58,7 @@ def register(
         return say(f"Registered {target}.")
 
     if dry_run and policy:
-        show(load_policy(policy))
+        show(policies.from_file(policy))
     else:
         options.with_cluster(kubeconfig, context, write)
 

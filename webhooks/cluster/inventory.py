@@ -7,7 +7,7 @@ from webhooks.errors import UserError
 from webhooks.kube import kinds
 from webhooks.kube.objects import Pod, Struct
 from webhooks.policy import Policy
-from webhooks.sections import load_policy, parse_policy
+from webhooks.sections import parse_policy
 
 POLICY_CONFIG_MAP = "kube-admit-policy"
 
@@ -16,9 +16,7 @@ class _ConfigMap(Struct, frozen=True):
     data: dict[str, str] = {}
 
 
-async def given_or_installed_policy(api: Api, file: str | None, namespace: str) -> Policy:
-    if file:
-        return load_policy(file)
+async def installed_policy(api: Api, namespace: str) -> Policy:
     name = f"ConfigMap {namespace}/{POLICY_CONFIG_MAP}"
     found = await api.get(kinds.CONFIG_MAP, _ConfigMap, POLICY_CONFIG_MAP, namespace)
     if found is None or "policy.yaml" not in found.data:

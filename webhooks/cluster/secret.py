@@ -24,6 +24,10 @@ NAME = "kube-admit-tls"
 _CERT_MANAGER_NAME = "kube-admit-cert-manager-tls"
 
 
+class DamagedSecret(UserError):
+    """It is there and it is ours, but this release cannot read it."""
+
+
 class _Secret(Struct, frozen=True):
     metadata: VersionedMetadata
     data: dict[str, bytes | None] = {}
@@ -65,10 +69,11 @@ class CertificateSecret:
                 self._last_good = stored.decode({key: value or b"" for key, value in secret.data.items()})
                 return self._last_good
             except stored.NewerFormatError as error:
-                raise UserError(f"cannot use {self}: {error}. Upgrade kube-admit") from None
+                raise DamagedSecret(f"cannot use {self}: {error}. Upgrade kube-admit") from None
             except CertificateError as error:
                 if not self._hosts:
-                    raise UserError(f"cannot use {self}: {error}. `kube-admit serve` makes and heals it") from None
+                    kind = DamagedSecret if secret else UserError
+                    raise kind(f"cannot use {self}: {error}. `kube-admit serve` makes and heals it") from None
                 await self._heal(str(error))
 
     async def _heal(self, why: str) -> None:

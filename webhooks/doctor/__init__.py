@@ -7,6 +7,7 @@ from webhooks.doctor import installation, prerequisites
 from webhooks.doctor.diagnosis import Diagnosis, Examination, warning
 
 CHECKS: dict[str, Callable[[Examination], AsyncIterator[Diagnosis]]] = {
+    "policy": prerequisites.policy,
     "registration": installation.registration,
     "certificates": installation.certificates,
     "classes": prerequisites.classes,

@@ -8,7 +8,7 @@ from certs.issuing import CertificateError, bundle_expires
 from certs.rotation import Stage
 from webhooks.cluster import registrar
 from webhooks.cluster.client import ApiError
-from webhooks.cluster.secret import CertificateSecret
+from webhooks.cluster.secret import CertificateSecret, DamagedSecret
 from webhooks.doctor.diagnosis import Diagnosis, Examination, failure, fine, warning
 from webhooks.errors import UserError
 from webhooks.kube import kinds
@@ -65,6 +65,10 @@ async def certificates(exam: Examination) -> AsyncIterator[Diagnosis]:
         state = await CertificateSecret(exam.api, exam.install_namespace).read()
     except ApiError:
         raise
+    except DamagedSecret as error:
+        problem, _, remedy = str(error).rpartition(". ")
+        yield failure(problem, remedy)
+        return
     except UserError as error:
         yield fine(f"the leaf is not checked, as is right with --cert-dir: {str(error).partition('. ')[0]}")
         return

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from webhooks.cluster.live_facts import who_am_i
 from webhooks.doctor.diagnosis import Diagnosis, Examination, failure, fine, warning
 from webhooks.kube import kinds
+from webhooks.kube.fields import dotted
 from webhooks.kube.objects import Versioned
 from webhooks.kube.tolerations import untolerated
 from webhooks.kube.workloads import DaemonSet
@@ -12,6 +13,11 @@ from webhooks.messages.text import listing
 from webhooks.sections.node_identity import NodeIdentity, upkeep
 from webhooks.sections.priority import Priority
 from webhooks.sections.runtime_class import RuntimeClasses
+
+
+async def policy(exam: Examination) -> AsyncIterator[Diagnosis]:
+    for caution in exam.policy.cautions():
+        yield warning(f"{dotted(caution.path)}: {caution.problem}", caution.remedy)
 
 
 async def classes(exam: Examination) -> AsyncIterator[Diagnosis]:

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import ClassVar, Literal, TypeVar
 
+from msgspec.structs import replace
+
 from webhooks.kube import names
 from webhooks.kube.objects import Labels
 from webhooks.policy.matching import Compiled
 from webhooks.policy.rule_index import RuleIndex
-from webhooks.policy.section import Mode, PodSection, Section
+from webhooks.policy.section import Caution, Mode, PodSection, Section
 from webhooks.review.context import Candidates, Grant, PodContext
 
 S = TypeVar("S", bound=Section)
@@ -54,6 +56,11 @@ class Policy(Compiled, frozen=True, kw_only=True):
     def would_patch(self) -> bool:
         """Whether enforcing everything could give a pod another patch."""
         return any(each.coverage.patches for each in self.warning)
+
+    def cautions(self) -> Iterator[Caution]:
+        for section in self.sections:
+            for caution in section.cautions():
+                yield replace(caution, path=(section.id, *caution.path))
 
     def exempt(self, install_namespace: str) -> tuple[str, ...]:
         return "kube-system", install_namespace, *self.exempt_namespaces

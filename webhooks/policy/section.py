@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 from msgspec.structs import force_setattr
 
-from webhooks.kube.fields import FieldError, FieldPath
+from webhooks.kube.fields import FieldError, FieldPath, dotted
 from webhooks.kube.objects import Labels, Struct
 from webhooks.policy.matching import Compiled, PodMatch
 from webhooks.policy.values import check_unique
@@ -61,11 +61,14 @@ class PodRule(Rule, frozen=True):
 
 
 class Caution(Struct, frozen=True):
-    """Something that loads but cannot be meant. The path is relative to the section."""
+    """Something that loads but cannot be meant. A section gives the path from itself."""
 
     path: FieldPath
     problem: str
     remedy: str
+
+    def __str__(self) -> str:
+        return f"{dotted(self.path)}: {self.problem}. {self.remedy}"
 
 
 class Section(Scope, frozen=True):

@@ -6,17 +6,25 @@ import contextlib
 from webhooks.errors import FileError
 from webhooks.manifests import files
 from webhooks.messages import logs
+from webhooks.policy import Policy
 from webhooks.sections import parse_policy
 from webhooks.server.metrics import Metrics
 
 POLL_SECONDS = 0.5
 
 
+def _parsed(file: str, data: bytes) -> Policy:
+    policy = parse_policy(file, data)
+    for caution in policy.cautions():
+        logs.write(logs.Level.WARNING, "policy loaded with a warning", warning=str(caution))
+    return policy
+
+
 class PolicyFile:
     def __init__(self, file: str, metrics: Metrics) -> None:
         self._file, self._metrics = file, metrics
         self._in_use = files.read_bytes(file)
-        self.policy = parse_policy(file, self._in_use)
+        self.policy = _parsed(file, self._in_use)
         self.changed = asyncio.Event()
         metrics.policy_current.set(1)
 
@@ -40,7 +48,7 @@ class PolicyFile:
             if data is None:
                 raise FileError(self._file, None, "cannot be read")
             if data != self._in_use:
-                self.policy, self._in_use = parse_policy(self._file, data), data
+                self.policy, self._in_use = _parsed(self._file, data), data
                 self.changed.set()
                 logs.write(logs.Level.INFO, "policy reloaded", file=self._file)
         except FileError as error:

@@ -1,0 +1,56 @@
+import msgspec
+import pytest
+
+from tests.support.deciding import KINDS, facts_of, policy_of, reasons, subject_of
+from tests.support.objects import container, node, pod, workload
+from webhooks.dryrun.audit import Audit
+
+NODES = """
+nodeIdentity:
+  rules:
+    - {name: special, match: {names: [shared], groups: [special]}, taints: [{key: pool, value: s, effect: NoSchedule}]}
+    - {name: first, taints: [{key: pool, value: a, effect: NoSchedule}]}
+    - {name: second, taints: [{key: pool, value: b, effect: NoSchedule}]}
+"""
+CHECKED = {"kube-admit.io/registered-by": "system:node:n"}
+
+
+@pytest.mark.parametrize(
+    ("name", "taints", "found"),
+    [
+        ("n", ["pool=a:NoSchedule"], []),
+        ("n", [], ["nodeIdentity/first TaintMissing"]),
+        ("n", ["pool=wrong:NoSchedule"], ["nodeIdentity/first TaintMissing"]),
+        ("n", ["pool=b:NoSchedule"], ["nodeIdentity/first TaintMissing"]),
+        ("shared", ["pool=a:NoSchedule"], []),
+        ("shared", ["pool=wrong:NoSchedule"], ["nodeIdentity/special TaintMissing"]),
+    ],
+)
+def test_a_node_is_held_to_the_taints_that_registration_would_give(name, taints, found):
+    audit = Audit(policy_of(NODES), facts_of())
+    audit.add_node(subject_of(node(name, *taints, annotations=CHECKED)))
+    assert reasons(audit.report().results[0].findings) == found
+
+
+def owned(value, uid, kind=None, name=None, by=None):
+    value["metadata"]["uid"] = uid
+    if by:
+        value["metadata"]["ownerReferences"] = [{"kind": kind, "name": name, "uid": by, "controller": True}]
+    return subject_of(value)
+
+
+def test_pods_are_counted_under_their_top_owner_with_one_finding_for_all():
+    audit, large = Audit(policy_of("requests: {rules: [{name: cap, maxPod: {cpu: 8}}]}"), facts_of()), container(cpu=9)
+    audit.add_workload(KINDS["Deployment"], owned(workload("Deployment", pod(large)), "d"))
+    audit.add_workload(KINDS["ReplicaSet"], owned(workload("ReplicaSet", pod(large)), "r", "Deployment", "web", "d"))
+    for index in range(3):
+        audit.add_pod(owned(pod(large, name=f"web-{index}"), f"p{index}", "ReplicaSet", "web-1", "r"))
+    audit.add_pod(subject_of(pod(large, namespace="kube-system")))
+    report = audit.report()
+    (result,) = report.results
+    assert (result.title, result.pods, reasons(result.findings)) == (
+        "Deployment team/web",
+        3,
+        ["requests/cap ExceedsMaxPod"],
+    )
+    assert msgspec.to_builtins(report.summary) == {"checked": 1, "denied": 1, "warned": 0, "skipped": 2}
