@@ -13,15 +13,25 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--manifests", metavar="DIR", help="a folder of real manifests to test with, beside the examples")
+    parser.addoption("--custom-kinds", metavar="DIR", help="the same, of Ray, Kubeflow and the other known kinds")
     parser.addoption("--fit-pairs", type=int, default=200, help="how many pods the real scheduler judges")
+
+
+def _folder(config, name):
+    given = config.getoption(f"--{name}")
+    folder = Path(given) if given else config.rootpath / "deploy/examples" / name
+    assert folder.is_dir(), f"{folder} is not a folder"
+    return folder.resolve()
 
 
 @pytest.fixture(scope="session")
 def manifests_folder(request):
-    given = request.config.getoption("--manifests")
-    folder = Path(given) if given else request.config.rootpath / "deploy/examples/manifests"
-    assert folder.is_dir(), f"{folder} is not a folder"
-    return folder.resolve()
+    return _folder(request.config, "manifests")
+
+
+@pytest.fixture(scope="session")
+def custom_kinds_folder(request):
+    return _folder(request.config, "custom-kinds")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -5,6 +5,7 @@ from webhooks.errors import UserError
 from webhooks.registration import Options, Target, webhooks
 
 PODS = {"pods": "Fail", "workloads": "Ignore", "workload-updates": "Ignore"}
+PODS |= {"custom-workloads": "Ignore", "custom-workload-updates": "Ignore"}
 CAP = "requests: {rules: [{name: a, maxPod: {cpu: 1}, onExcess: %s}]}"
 
 

@@ -12,16 +12,16 @@ from webhooks.facts import FactsView
 from webhooks.kube import kinds
 from webhooks.kube.admission import chain, defaulting
 from webhooks.kube.admission.plugins import Refusal
-from webhooks.kube.objects import Node, Pod
+from webhooks.kube.objects import Labels, Node, Pod
 from webhooks.kube.patch import Draft, Operation
 from webhooks.policy import Policy
 from webhooks.policy.section import NodeSection, PodSection
-from webhooks.review import fixing
+from webhooks.review import curing, fixing
 from webhooks.review.context import Context, NodeContext, PodContext
 from webhooks.review.decision import Created, Decision, Fix
 from webhooks.review.finding import Finding, Outcome, Reason, sort_out
 from webhooks.review.request import Phase, Request
-from webhooks.review.subjects import Subject, subjects_of
+from webhooks.review.subjects import CustomWorkload, Earlier, Subject, subjects_of
 from webhooks.review.updates import Baseline
 
 _NOTHING_TO_SAY = Decision()
@@ -101,11 +101,12 @@ def _review_node(request: Request, policy: Policy, facts: FactsView, node: Node)
 class _PodReview:
     """The review of a Pod, or of the pods that a workload would create."""
 
-    __slots__ = ("_facts", "_missing", "_policy", "_request")
+    __slots__ = ("_deciding_labels", "_facts", "_missing", "_policy", "_request")
 
     def __init__(self, request: Request, policy: Policy, facts: FactsView) -> None:
         self._request, self._policy, self._facts = request, policy, facts
         self._missing: list[tuple[kinds.Kind, str]] = []
+        self._deciding_labels: list[Labels] = []
 
     def mutate(self, pod: Pod) -> Decision:
         real = self._context(Subject(pod), pod)
@@ -127,21 +128,19 @@ class _PodReview:
 
     def validate(self) -> Decision:
         request = self._request
-        old = (
-            {each.name: each for each in subjects_of(request.kind, request.old_object)} if request.old_object else None
-        )
-        found: list[Finding] = []
+        earlier = Earlier(subjects_of(request.kind, request.old_object)) if request.old_object else None
+        found = list(request.object.faults) if isinstance(request.object, CustomWorkload) else []
         fixes: list[Fix | None] = []
         pods: list[Created] = []
         for subject in subjects_of(request.kind, request.object):
             real = self._admitted(subject, pods)
-            findings = self._validations(real)
+            findings = self._judged(real)
             if not findings:
                 continue
             if not real.is_pod_update:
                 fixes += self._fixes(real, findings)
-            if old and subject.name in old:
-                findings = self._new_or_worse(real, findings, old[subject.name])
+            if earlier and (old := earlier.self_of(subject)):
+                findings = self._new_or_worse(real, findings, old)
             found += [replace(each, path=subject.locate(each.path)) for each in findings] if subject.path else findings
         if not found:
             return Decision(missing=self._missing, pods=pods)
@@ -150,7 +149,7 @@ class _PodReview:
 
     def _context(self, subject: Subject, pod: Pod, *, is_shadow: bool = False) -> PodContext:
         context = PodContext(self._request, self._policy, self._facts, subject, Draft(pod), is_shadow=is_shadow)
-        context.missing = self._missing
+        context.missing, context.deciding_labels = self._missing, self._deciding_labels
         return context
 
     def _resolved(self, context: PodContext) -> list[Finding]:
@@ -212,6 +211,18 @@ class _PodReview:
             findings.append(replace(finding, caps=caps))
         return findings
 
+    def _judged(self, real: PodContext) -> list[Finding]:
+        findings = self._validations(real)
+        if not self._deciding_labels:
+            return findings
+        additions = {frozenset(each.items()): each for each in self._deciding_labels}.values()
+        for labels in additions:
+            if any(each.outcome is not Outcome.WARN for each in findings):
+                variant = self._validations(self._admitted(curing.labelled(real.subject, labels), []))
+                findings = curing.softened(findings, variant, labels)
+        self._deciding_labels.clear()
+        return findings
+
     def _findings(self, context: PodContext) -> list[Finding]:
         findings = context.changes + self._resolved(context)
         written, admitted = context.subject.pod.spec, context.draft.spec
@@ -224,7 +235,7 @@ class _PodReview:
         return [fixing.fix_for(real, findings)] if fixing.is_too_large(findings) else []
 
     def _new_or_worse(self, real: PodContext, findings: list[Finding], old: Subject) -> list[Finding]:
-        before, kept = Baseline(self._validations(self._admitted(old, []))), []
+        before, kept = Baseline(self._judged(self._admitted(old, []))), []
         for finding in findings:
             if not before.covers(finding):
                 kept.append(finding)

@@ -11,3 +11,6 @@ class FileError(UserError):
         self.file = file
         self.line = line
         self.cause = cause
+
+    def __reduce__(self) -> tuple[type["FileError"], tuple[str, int | None, str]]:
+        return FileError, (self.file, self.line, self.cause)

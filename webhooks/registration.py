@@ -80,8 +80,8 @@ class Options(msgspec.Struct, frozen=True):
     owner_cluster_role: str | None = None
 
 
-def rule(operation: str, group: str, resources: Sequence[str]) -> dict[str, object]:
-    return {"operations": [operation], "apiGroups": [group], "apiVersions": ["v1"], "resources": list(resources)}
+def rule(operation: str, group: str, resources: Sequence[str], version: str = "v1") -> dict[str, object]:
+    return {"operations": [operation], "apiGroups": [group], "apiVersions": [version], "resources": list(resources)}
 
 
 def webhook(name: str, client_config: object, failure_policy: FailurePolicy, **fields: object) -> Webhook:
@@ -104,6 +104,14 @@ def _only_if(name: str, expression: str) -> dict[str, object]:
 def _workload_rules(operation: str) -> list[dict[str, object]]:
     groups = dict.fromkeys(kind.group for kind in kinds.WORKLOADS)
     return [rule(operation, group, [k.resource for k in kinds.WORKLOADS if k.group == group]) for group in groups]
+
+
+def _custom_rules(policy: Policy, operation: str) -> list[dict[str, object]]:
+    """A rule for a kind whose CRD is absent matches nothing until it is installed."""
+    resources: dict[str, list[str]] = {}
+    for custom in policy.custom_kinds.values():
+        resources.setdefault(custom.group, []).append(custom.resource)
+    return [rule(operation, group, names, "*") for group, names in resources.items()]
 
 
 def webhooks(policy: Policy, options: Options, ca_bundle: bytes) -> dict[kinds.Kind, list[Webhook]]:
@@ -132,6 +140,11 @@ def webhooks(policy: Policy, options: Options, ca_bundle: bytes) -> dict[kinds.K
         validate("workloads", "Ignore", rules=_workload_rules("CREATE"), **scoped)
         changed = _only_if("spec-changed", _changed("spec"))
         validate("workload-updates", "Ignore", rules=_workload_rules("UPDATE"), **scoped, **changed)
+    if policy.pod_sections and policy.custom_kinds:
+        validate("custom-workloads", "Ignore", rules=_custom_rules(policy, "CREATE"), **scoped)
+        # A custom kind need not keep its templates under `spec`.
+        changed = _only_if("generation-changed", _changed("metadata.?generation"))
+        validate("custom-workload-updates", "Ignore", rules=_custom_rules(policy, "UPDATE"), **scoped, **changed)
     if any(each.toleration_updates for each in needs):
         changed = _only_if("tolerations-changed", _changed("spec.?tolerations"))
         validate("pod-updates", pods, rules=[rule("UPDATE", "", ["pods"])], **scoped, **changed)

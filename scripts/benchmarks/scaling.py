@@ -59,7 +59,7 @@ def _seconds(cases: Sequence[_Case], rounds: int, phases: Sequence[Phase], *, al
             started = time.perf_counter()
             for body in bodies:
                 for phase in phases:
-                    envelope, request = wire.decode(body, phase)
+                    envelope, request = wire.decode(body, phase, policy)
                     assert request is not None
                     decision = engine.review(request, policy, facts)
                     wire.encode(envelope.uid, request, decision)

@@ -7,9 +7,9 @@ from devcluster.client import Object, manifest
 from devcluster.control_plane import ControlPlane
 from devcluster.replica import Replica
 from webhooks.cli.terminal import complain
-from webhooks.dryrun import sources
+from webhooks.dryrun import reading, sources
 from webhooks.dryrun.results import Report
-from webhooks.errors import UserError
+from webhooks.errors import FileError, UserError
 from webhooks.facts import FACT_KINDS
 from webhooks.kube import kinds, workloads
 from webhooks.manifests.manifest import Manifest, without_nulls
@@ -17,15 +17,21 @@ from webhooks.messages.text import printable
 from webhooks.review.request import SUBJECT_KINDS
 
 
-def read(paths: list[str]) -> list[Manifest]:
+def read_all(paths: list[str]) -> list[Manifest]:
     report = Report()
-    found = [
-        each
-        for file, is_named in sources.find_files(paths, report).items()
-        for each in sources.read_manifests(file, report, is_named=is_named)
-    ]
-    for error in report.errors:
-        complain(str(error))
+    found = []
+    for source in sources.find(paths, report):
+        try:
+            found += [each.manifest for each in reading.objects_in(source) if all(each.manifest.type_meta)]
+        except FileError as error:
+            report.errors.append(error)
+    for fault in report.errors:
+        complain(str(fault))
+    return found
+
+
+def read(paths: list[str]) -> list[Manifest]:
+    found = read_all(paths)
     if not any(each.type_meta in SUBJECT_KINDS for each in found):
         raise UserError("there is no Pod, workload or Node in these paths")
     return found

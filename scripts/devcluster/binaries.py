@@ -14,6 +14,7 @@ _CONTROL_PLANE = (f"kubernetes-server={_VERSION}", f"kubernetes-client={_VERSION
 _PACKAGES = {
     **dict.fromkeys(("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"), _CONTROL_PLANE),
     "helm": ("kubernetes-helm=4",),
+    "kustomize": ("kustomize=5",),
     "opa": ("opa=1.17",),
     "conftest": ("conftest=0.68",),
 }

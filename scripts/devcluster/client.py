@@ -20,6 +20,7 @@ _API_VERSIONS = {
     **dict.fromkeys(
         ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"), "admissionregistration.k8s.io/v1"
     ),
+    "CustomResourceDefinition": "apiextensions.k8s.io/v1",
     "PriorityClass": "scheduling.k8s.io/v1",
     "RuntimeClass": "node.k8s.io/v1",
 }
@@ -30,8 +31,8 @@ def manifest(kind: str, name: str, namespace: str = "", metadata: Object | None 
     return {"apiVersion": _API_VERSIONS.get(kind, "v1"), "kind": kind, "metadata": named, **fields}
 
 
-def path_of(kind: str, name: str = "", namespace: str = "") -> str:
-    version = _API_VERSIONS.get(kind, "v1")
+def path_of(kind: str, name: str = "", namespace: str = "", version: str = "") -> str:
+    version = version or _API_VERSIONS.get(kind, "v1")
     scope = f"/namespaces/{namespace}" if namespace else ""
     plural = kind.lower() + ("es" if kind.endswith("s") else "s")
     return f"/{'apis' if '/' in version else 'api'}/{version}{scope}/{plural}/{name}".rstrip("/")
@@ -115,7 +116,7 @@ class Client:
             raise ConnectionError(f"{method} {path}: {error!r}") from error
 
     def create(self, value: Object, *, dry_run: bool = False, user: User | None = None) -> Reply:
-        path = path_of(value["kind"], "", value["metadata"].get("namespace", ""))
+        path = path_of(value["kind"], "", value["metadata"].get("namespace", ""), value["apiVersion"])
         return self.request("POST", path + "?dryRun=All" * dry_run, value, user)
 
     def add(self, *values: Object) -> None:
@@ -131,7 +132,9 @@ class Client:
         return list(self.request("GET", path_of(kind, "", namespace)).object["items"])
 
     def patch(self, value: Object, changes: object, *, subresource: str = "", user: User | None = None) -> Reply:
-        path = path_of(value["kind"], value["metadata"]["name"], value["metadata"].get("namespace", ""))
+        path = path_of(
+            value["kind"], value["metadata"]["name"], value["metadata"].get("namespace", ""), value["apiVersion"]
+        )
         return self.request("PATCH", f"{path}/{subresource}".rstrip("/"), changes, user)
 
     def delete(self, kind: str, name: str = "", namespace: str = "") -> Reply:

@@ -33,6 +33,8 @@ def test_json_has_the_promised_fields():
         "patch",
         "admitted",
         "fix",
+        "pods",
+        "renderedFrom",
     ]
     assert denied["violations"][0] | {"message": ""} == {
         "rule": "requests/ceiling",
@@ -55,7 +57,9 @@ def test_a_node_is_judged_as_the_user_that_is_named():
 
 def test_ci_formats_place_a_finding_and_keep_hostile_text_as_text(tmp_path):
     name = "a,b: <c>.yaml"
-    (tmp_path / name).write_text("\n" + json.dumps(pod(container("\x1b[2J\n::error::100%]]>", cpu=9), name="<&\0")))
+    (tmp_path / name).write_text(
+        "\n" + json.dumps(pod(container("\x1b[2J\n::error::100%]]>", cpu=9), name="<&\0", namespace="guests"))
+    )
 
     def report(output):
         return kube_admit(*CHECK, "-o", output, name, cwd=tmp_path).stdout
@@ -130,16 +134,21 @@ def test_the_network_libraries_are_not_imported():
 
 
 def test_colour_and_a_progress_bar_appear_only_on_a_terminal(tmp_path):
-    (tmp_path / "many.json").write_text(json.dumps(pod()) * 600)
+    for index in range(100):
+        (tmp_path / f"{index}.json").write_text(json.dumps(pod(namespace="guests")) * 6)
     piped = kube_admit(*CHECK, tmp_path)
     assert ("\x1b" in piped.stdout, piped.stderr) == (False, "")
+    assert b"\x1b[32mok" in on_a_terminal(*CHECK, tmp_path)
+    assert b"Checking" in on_a_terminal(*CHECK, "-o", "github", tmp_path)
+
+
+def on_a_terminal(*arguments):
     ours, theirs = pty.openpty()
     env = {key: value for key, value in os.environ.items() if key != "NO_COLOR"} | {"TERM": "xterm"}
-    with subprocess.Popen([*KUBE_ADMIT, *CHECK, tmp_path], stdout=theirs, stderr=theirs, env=env):
+    with subprocess.Popen([*KUBE_ADMIT, *arguments], stdout=theirs, stderr=theirs, env=env):
         os.close(theirs)
         shown = b""
-        while b"600 objects checked" not in shown:
+        while b"0 skipped" not in shown:
             shown += os.read(ours, 65536)
     os.close(ours)
-    assert b"Checking" in shown
-    assert b"\x1b[32mok" in shown
+    return shown

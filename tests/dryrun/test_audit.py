@@ -1,4 +1,3 @@
-import msgspec
 import pytest
 
 from tests.support.deciding import KINDS, facts_of, policy_of, reasons, subject_of
@@ -35,7 +34,9 @@ def test_a_node_is_held_to_the_taints_that_registration_would_give(name, taints,
 def owned(value, uid, kind=None, name=None, by=None):
     value["metadata"]["uid"] = uid
     if by:
-        value["metadata"]["ownerReferences"] = [{"kind": kind, "name": name, "uid": by, "controller": True}]
+        value["metadata"]["ownerReferences"] = [
+            {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": by, "controller": True}
+        ]
     return subject_of(value)
 
 
@@ -53,4 +54,4 @@ def test_pods_are_counted_under_their_top_owner_with_one_finding_for_all():
         3,
         ["requests/cap ExceedsMaxPod"],
     )
-    assert msgspec.to_builtins(report.summary) == {"checked": 1, "denied": 1, "warned": 0, "skipped": 2}
+    assert report.summary == {"checked": 1, "denied": 1, "warned": 0, "skipped": 2}

@@ -26,15 +26,6 @@ CAP = "requests: {rules: [{name: cap, maxPod: {cpu: 8}}]}"
 LARGE = pod(container(cpu=9))
 
 
-@pytest.fixture
-def checked(tmp_path):
-    def run(text, *facts, policy=CAP, complete=True):
-        (tmp_path / "in.yaml").write_text(text if isinstance(text, str) else to_yaml(text))
-        return check([str(tmp_path / "in.yaml")], policy_of(policy), facts_of(*facts, complete=complete))
-
-    return run
-
-
 @pytest.mark.parametrize(
     ("text", "summary"),
     [
@@ -43,7 +34,7 @@ def checked(tmp_path):
         ([{"apiVersion": "v1", "kind": "PodList", "items": [{"spec": LARGE["spec"]}]}], (1, 1, 0, 0)),
         (json.dumps(LARGE) + json.dumps(pod()), (2, 1, 0, 0)),
         ("apiVersion: example.com/v1\nkind: Definition\nenum:\n- =\n", (0, 0, 0, 1)),
-        ([workload("Job", LARGE) | {"apiVersion": "batch.example.com/v1"}], (0, 0, 0, 1)),
+        ([workload("Job", LARGE) | {"apiVersion": "batch.example.com/v1"}], (0, 0, 1, 1)),
         ([pod(container(cpu=9), namespace="kube-system")], (1, 0, 0, 0)),
         ([pod(container(cpu=None), metadata={"labels": {"a": None}, "generateName": None})], (1, 0, 0, 0)),
     ],
@@ -108,7 +99,7 @@ def test_facts_among_the_files_count_in_any_order_and_override_the_snapshot(chec
     policy = "priority: {rules: [{name: a, match: {namespaceSelector: {matchLabels: {a: b}}}, default: normal}]}"
     values = [pod(), priority_class("normal", 2), namespace("team", a="b"), limit_range("team", default={"cpu": "0.5"})]
     (result,) = checked(values, priority_class("normal", 1), namespace("team"), policy=policy).results
-    spec = result.admitted()["spec"]
+    spec = result.admitted["spec"]
     assert (spec["priority"], spec["containers"][0]["resources"]["requests"]) == (2, {"cpu": "500m"})
 
 
@@ -169,7 +160,7 @@ def test_an_authors_own_record_of_original_requests_is_dropped(checked, cpu, rec
     value = pod(container(cpu=cpu), metadata={"annotations": {key: '{"app":{"cpu":"1m"},"x":{"cpu":"5"}}'}})
     policy = "requests: {rules: [{name: cap, maxPod: {cpu: 8}, onExcess: clamp}]}"
     for result in checked([value, workload("Job", value)], policy=policy).results:
-        assert result.admitted()["metadata"].get("annotations", {}).get(key) == recorded
+        assert result.admitted["metadata"].get("annotations", {}).get(key) == recorded
 
 
 def test_a_limit_range_ratio_that_no_float_holds(checked):
@@ -179,5 +170,5 @@ def test_a_limit_range_ratio_that_no_float_holds(checked):
 
 def test_empty_fields_are_dropped_as_the_api_server_drops_them(checked):
     value = pod(tolerations=[{"key": "", "operator": "Exists", "value": ""}], nodeName="", nodeSelector={})
-    spec = checked([value]).results[0].admitted()["spec"]
+    spec = checked([value]).results[0].admitted["spec"]
     assert (spec["tolerations"], spec.keys() & {"nodeName", "nodeSelector"}) == ([{"operator": "Exists"}], set())

@@ -43,6 +43,14 @@ class Cluster(contextlib.ExitStack):
         self.client.add(objects.namespace(name, **labels))
         return name
 
+    def define(self, definition):
+        """Install a CRD, and wait until its kind is served and listed by discovery."""
+        self.client.add(definition)
+        spec = definition["spec"]
+        path = f"/apis/{spec['group']}/{spec['versions'][0]['name']}"
+        wait_for(lambda: f'"{spec["names"]["plural"]}"' in self.client.request("GET", path).text, "the kind")
+        wait_for(lambda: spec["group"] in self.client.request("GET", "/apis").text, "its group")
+
     def write_policy(self, body):
         self.policy_file.write_text(objects.policy_text(body))
         return self.policy_file

@@ -55,6 +55,17 @@ SHIPPED = [STORED, ROOT / "webhooks/policy/starter.yaml", *sorted(EXAMPLES.glob(
             "namespace/name",
         ),
         ("reservedTaints: {rules: [{name: a, key: a, allow: {podSelector: {}}}]}", "a podSelector alone"),
+        (
+            "priority: {rules: [{name: team \U0001f469\u200d\U0001f4bb}]}",
+            "U+200D ZERO WIDTH JOINER, which is part of an emoji",
+        ),
+        ("workloadKinds: [{group: a.io/v1, kind: A, ignore: true}]", "write it without a version"),
+        (
+            "workloadKinds: [{group: a.io, kind: A, templates: [spec.template]}]",
+            "resource: must be the lower-case plural",
+        ),
+        ("workloadKinds: [{group: a.io, kind: A, resource: as, templates: ['spec.a[0]']}]", "is not a path such as"),
+        ("workloadKinds: [{group: apps, kind: Deployment, ignore: true}]", "is built in"),
         ('exemptNamespaces: ["team-*"]', "is not a namespace's exact name"),
     ],
 )

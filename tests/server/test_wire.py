@@ -42,7 +42,7 @@ def seed_reviews():
 @given(st.sampled_from(list(seed_reviews())).flatmap(damaged), st.sampled_from(Phase))
 def test_any_damage_to_a_review_gives_an_answer_or_a_400(review, phase):
     try:
-        envelope, request = wire.decode(json.dumps(review).encode(), phase)
+        envelope, request = wire.decode(json.dumps(review).encode(), phase, POLICY.policy)
         decision = engine.review(request, POLICY.policy, FACTS) if request else wire.not_judged(envelope)
     except (wire.BadReview, QuantityError):
         return

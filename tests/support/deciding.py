@@ -5,11 +5,13 @@ import msgspec
 
 from tests.support.objects import policy_text
 from webhooks import engine
-from webhooks.admission import SUBJECT_TYPES, Phase, Request
 from webhooks.dryrun.api_server import ApiServer
 from webhooks.facts import FACT_TYPES, Facts
+from webhooks.kube.kinds import Kind
 from webhooks.kube.objects import UserInfo
-from webhooks.policy.file import parse_policy
+from webhooks.review.request import SUBJECT_TYPES, Phase, Request
+from webhooks.review.templates import read_custom
+from webhooks.sections import parse_policy
 
 KINDS = {kind.name: kind for kind in (*SUBJECT_TYPES, *FACT_TYPES)}
 
@@ -41,11 +43,16 @@ class Judge:
     def __init__(self, policy, *values, complete=True):
         self.policy, self.facts = policy_of(policy), facts_of(*values, complete=complete)
 
+    def _read(self, value):
+        custom = self.policy.custom_kinds.get((value["apiVersion"].rpartition("/")[0], value["kind"]))
+        if custom is None:
+            return KINDS[value["kind"]], subject_of(value)
+        return Kind(custom.kind, value["apiVersion"], custom.resource), read_custom(value, custom)
+
     def _review(self, phase, value, old=None, user=None, subresource=""):
-        kind, namespace = KINDS[value["kind"]], value["metadata"].get("namespace", "")
-        request = Request(
-            phase, kind, subject_of(value), subject_of(old), namespace, subresource, user or UserInfo("someone")
-        )
+        (kind, new), namespace = self._read(value), value["metadata"].get("namespace", "")
+        user = user or UserInfo("someone")
+        request = Request(phase, kind, new, old and self._read(old)[1], namespace, subresource, user)
         return engine.review(request, self.policy, self.facts)
 
     def mutate(self, value, **options):

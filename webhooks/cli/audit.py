@@ -2,7 +2,7 @@
 
 import typer
 
-from webhooks.cli import options, policies
+from webhooks.cli import inputs, options
 from webhooks.cli.reporting import Output, print_report
 from webhooks.dryrun.results import Report
 
@@ -23,20 +23,21 @@ def audit(
     from webhooks.cluster.live_facts import list_facts
     from webhooks.dryrun.audit import Audit
     from webhooks.facts import Facts
-    from webhooks.kube import kinds
     from webhooks.kube.objects import Node
-    from webhooks.kube.workloads import Workload
 
     async def examine(api: Api) -> Report:
         facts = Facts(install_namespace)
-        found = Audit(await policies.given_or_installed(api, policy, install_namespace), facts)
+        loaded = await inputs.given_or_installed(api, policy, install_namespace)
+        found = Audit(loaded, facts)
         for _, fact in await list_facts(api):
             facts.put(fact)
             if isinstance(fact, Node):
                 found.add_node(fact)
-        for kind in kinds.WORKLOADS:
-            async for workload in api.each(kind, Workload):
-                found.add_workload(kind, workload)
+        async for item in inventory.workloads(api, loaded):
+            if isinstance(item, inventory.Unlisted):
+                found.add_unlisted(item.kind, item.why)
+            else:
+                found.add_workload(*item)
         async for pod in inventory.unfinished_pods(api):
             found.add_pod(pod)
         return found.report()

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-from webhooks.cli import options, policies
+from webhooks.cli import inputs, options
 from webhooks.cli.terminal import emit, paint_for
 from webhooks.manifests.files import to_json
 from webhooks.messages.text import printable
@@ -31,7 +31,7 @@ def doctor(
     from webhooks.doctor.diagnosis import Diagnosis, Examination
 
     async def run(api: Api) -> list[tuple[str, Diagnosis]]:
-        loaded = await policies.given_or_installed(api, policy, install_namespace)
+        loaded = await inputs.given_or_installed(api, policy, install_namespace)
         return await examine(Examination(api, loaded, install_namespace, namespace))
 
     found, paint = options.with_cluster(kubeconfig, context, run), paint_for(sys.stdout)

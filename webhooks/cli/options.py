@@ -36,6 +36,10 @@ RequiredPolicy = Annotated[str, Option("--policy", "-p", metavar="FILE", help="T
 OptionalPolicy = Annotated[
     str | None, Option("--policy", "-p", metavar="FILE", help="The policy file. [default: the installed ConfigMap]")
 ]
+PolicyOrLive = Annotated[
+    str | None,
+    Option("--policy", "-p", metavar="FILE", help="The policy file. [default: with --live, the installed one]"),
+]
 Kubeconfig = Annotated[
     str | None, Option(metavar="FILE", help="[default: $KUBECONFIG, ~/.kube/config, or the pod's service account]")
 ]
@@ -51,6 +55,20 @@ InstallNamespace = Annotated[
     ),
 ]
 Snapshot = Annotated[str | None, Option("--cluster", metavar="FILE", help="Take the cluster's facts from a snapshot.")]
+Live = Annotated[bool, Option("--live", help="Read the facts from the cluster.")]
+# Not the pod's own: a dry run often happens in a CI pod, whose namespace must not become exempt.
+ExemptNamespace = Annotated[
+    str, Option(metavar="NAME", callback=valid_namespace, help="The server's namespace, which is exempt.")
+]
+DefaultNamespace = Annotated[
+    str, Option("--namespace", "-n", metavar="NAME", callback=valid_namespace, help="For objects that name none.")
+]
+AsUser = Annotated[
+    str | None, Option("--as", metavar="USER", help="Who creates the objects. [default: a Node's own kubelet]")
+]
+AsGroup = Annotated[list[str] | None, Option(metavar="GROUP", help="A group of that user. Repeatable.")]
+Exclude = Annotated[list[str] | None, Option(metavar="GLOB", help="Pass over these files and folders. Repeatable.")]
+Render = Annotated[bool, Option(help="Build kustomizations and render charts, or else read their files as they are.")]
 Strict = Annotated[bool, Option("--strict", help="Exit 1 on warnings too.")]
 Settle = Annotated[
     float, Option(metavar="SECONDS", min=0, max=86400, help="The pause between the stages of a CA change.")

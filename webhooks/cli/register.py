@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from webhooks import registration
-from webhooks.cli import options, policies
+from webhooks.cli import inputs, options
 from webhooks.cli.terminal import emit, say
 from webhooks.errors import UserError
 from webhooks.manifests.files import to_yaml
@@ -47,7 +47,7 @@ def register(
         emit(to_yaml(registration.configuration(kind, each, NAME) for kind, each in hooks.items()))
 
     async def write(api: Api) -> None:
-        loaded = await policies.given_or_installed(api, policy, install_namespace)
+        loaded = await inputs.given_or_installed(api, policy, install_namespace)
         if dry_run:
             return show(loaded)
         trust = given_trust or await read_trust(api, install_namespace)
@@ -58,7 +58,7 @@ def register(
         return say(f"Registered {target}.")
 
     if dry_run and policy:
-        show(policies.from_file(policy))
+        show(inputs.policy_in(policy))
     else:
         options.with_cluster(kubeconfig, context, write)
 

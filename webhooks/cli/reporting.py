@@ -1,6 +1,7 @@
 """Printing a report, for `check` and `audit`."""
 
 import sys
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
 from typer import Option
@@ -24,12 +25,38 @@ def print_report(report: Report, output: Format, *, strict: bool) -> None:
         "github": lambda: ci_reports.as_github(report),
     }
     terminal.emit(renderers[output]())
-    # A stream of manifests has no place for findings.
-    for result in report.results if output == "yaml" and report.objects else ():
-        for label, findings in (("denied", result.verdict.violations), ("warning", result.verdict.warnings)):
-            for finding in findings:
+    if output == "yaml" and not report.is_audit:
+        # A stream of manifests has no place for findings.
+        for result in report.results:
+            for label, finding in result.verdict.labelled():
                 terminal.complain(f"{result.file}:{result.line(finding)}: {result.title}: {finding.message}", label)
+    print_asides(report)
+
+
+def print_asides(report: Report) -> None:
     for notice in report.notices:
         terminal.complain(str(notice), "warning")
     for error in report.errors:
         terminal.complain(str(error))
+
+
+def print_parts(parts: Iterable[Report], output: Format, *, strict: bool, sources: int) -> Report:
+    """Text is printed as it comes, and only the counts are kept."""
+    from webhooks.dryrun import text_report
+
+    if output != "text":
+        report = Report.joined(terminal.progress(parts, "Checking", sources))
+        print_report(report, output, strict=strict)
+        return report
+    paint, width = terminal.paint_for(sys.stdout), terminal.width()
+
+    def printed() -> Iterator[Report]:
+        # On a terminal the results themselves show the progress.
+        for part in parts if sys.stdout.isatty() else terminal.progress(parts, "Checking", sources):
+            terminal.emit(text_report.results(part, paint, width))
+            yield part
+
+    report = Report.joined(printed(), counts_only=True)
+    terminal.emit(text_report.summary(report, paint))
+    print_asides(report)
+    return report

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TextIO, TypeVar
 
 from webhooks.messages.text import Paint, printable
@@ -11,7 +11,7 @@ from webhooks.messages.text import Paint, printable
 T = TypeVar("T")
 
 # Fewer than this are done before a bar could be read.
-_LONG_RUN = 500
+_LONG_RUN = 100
 
 
 def paint_for(stream: TextIO) -> Paint:
@@ -28,6 +28,10 @@ def emit(text: str) -> None:
     sys.stdout.buffer.flush()
 
 
+def printable_lines(text: str) -> str:
+    return "".join(f"{printable(line)}\n" for line in text.splitlines())
+
+
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
@@ -37,10 +41,10 @@ def complain(message: str, label: str = "error") -> None:
     print(paint_for(sys.stderr)(f"{label}:", colour), printable(message), file=sys.stderr)
 
 
-def progress(items: Sequence[T], doing: str, /) -> Iterable[T]:
-    if len(items) < _LONG_RUN or not sys.stderr.isatty():
+def progress(items: Iterable[T], doing: str, total: int) -> Iterable[T]:
+    if total < _LONG_RUN or not sys.stderr.isatty():
         return items
     from rich.console import Console
     from rich.progress import track
 
-    return track(items, doing, console=Console(stderr=True), transient=True)
+    return track(items, doing, total, console=Console(stderr=True), transient=True)

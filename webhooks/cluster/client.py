@@ -18,7 +18,7 @@ from kubernetes.aio.client import ApiClient, Configuration
 
 from webhooks.errors import UserError
 from webhooks.kube.kinds import Kind
-from webhooks.kube.objects import Struct
+from webhooks.kube.objects import Name, Struct
 
 T = TypeVar("T")
 Query = Mapping[str, str]
@@ -47,6 +47,10 @@ class _ListMetadata(Struct, frozen=True):
 class Page(Struct, Generic[T], frozen=True):
     metadata: _ListMetadata
     items: list[T] | None = None
+
+
+class _Resources(Struct, frozen=True):
+    resources: list[Name]
 
 
 class Api:
@@ -91,6 +95,16 @@ class Api:
         except msgspec.DecodeError as error:
             raise ApiError(0, f"{self.host} did not answer {method} {path} as an API server would: {error}") from None
 
+    async def read(self, path: str, target: type[T]) -> T:
+        return await self._call("GET", path, target)
+
+    async def serves(self, kind: Kind) -> bool:
+        """Anyone may ask this, even of a kind that they may not list."""
+        with ignoring(404):
+            listed = await self.read(kind.path().rpartition("/")[0], _Resources)
+            return any(each.name == kind.resource for each in listed.resources)
+        return False
+
     async def get(
         self, kind: Kind, target: type[T], name: str, namespace: str = "", seconds: float = _TIMEOUT_SECONDS
     ) -> T | None:
@@ -109,8 +123,10 @@ class Api:
                 return
             query["continue"] = page.metadata.continue_token
 
-    async def each(self, kind: Kind, target: type[T], query: Query | None = None) -> AsyncIterator[T]:
-        async for page in self.pages(kind, target, query=query):
+    async def each(
+        self, kind: Kind, target: type[T], query: Query | None = None, namespace: str = ""
+    ) -> AsyncIterator[T]:
+        async for page in self.pages(kind, target, namespace, query):
             for item in page.items or ():
                 yield item
 

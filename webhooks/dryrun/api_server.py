@@ -15,14 +15,14 @@ from webhooks.policy import Policy
 from webhooks.review import lowering
 from webhooks.review.decision import Created, Decision
 from webhooks.review.finding import Finding, Outcome, Reason, sort_out
-from webhooks.review.request import Phase, Request, Reviewed
-from webhooks.review.subjects import Subject, subjects_of
+from webhooks.review.request import Phase, Request
+from webhooks.review.subjects import Reviewed, Subject, subjects_of
 from webhooks.sections.node_identity import marks
 
 
 class ApiServer:
     def __init__(self, policy: Policy, facts: FactsView, user: UserInfo | None = None) -> None:
-        self._policy, self._facts, self._user = policy, facts, user
+        self.policy, self._facts, self._user = policy, facts, user
 
     def create(self, kind: kinds.Kind, value: Reviewed, namespace: str) -> Verdict:
         if isinstance(value, Node):
@@ -35,7 +35,7 @@ class ApiServer:
         self, phase: Phase, kind: kinds.Kind, value: Reviewed, namespace: str, user: UserInfo | None = None
     ) -> Decision:
         request = Request(phase, kind, value, namespace=namespace, user=self._user or user or UserInfo())
-        return engine.review(request, self._policy, self._facts)
+        return engine.review(request, self.policy, self._facts)
 
     def _create_node(self, node: Node) -> Verdict:
         # The TaintNodesByCondition plugin runs first.
@@ -94,7 +94,7 @@ class ApiServer:
             )
             if needs_every_class and not facts.has_every(kind):
                 continue
-            if not facts.complete and any(each.reason is Reason.UNKNOWN_FACT for each in said):
+            if any(each.reason is Reason.UNKNOWN_FACT for each in said) and not facts.complete:
                 continue
             if refusal.class_is_missing:
                 reason = Reason.CLASS_MISSING

@@ -1,151 +1,89 @@
-"""`check`: the verdict that the cluster would give each manifest."""
+"""`check`: the verdict that the cluster would give each manifest.
 
-import functools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol, TypeVar
+Files are read twice and never held: once, if they may hold a fact, and once to be judged.
+"""
 
-import jsonpatch
-import msgspec
-from msgspec.structs import replace
+import contextlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
-from webhooks.dryrun import sources
+from webhooks.dryrun import reading, sources
 from webhooks.dryrun.api_server import ApiServer
-from webhooks.dryrun.results import Report, Result
+from webhooks.dryrun.judging import Judge
+from webhooks.dryrun.results import Report
+from webhooks.dryrun.sources import Source
 from webhooks.errors import FileError
 from webhooks.facts import FACT_KINDS, Facts
 from webhooks.facts.snapshot import read_fact
-from webhooks.kube import kinds, resources, workloads
-from webhooks.kube.fields import FieldError, dotted
-from webhooks.kube.objects import Node, Pod, UserInfo
-from webhooks.kube.patch import Operation
-from webhooks.manifests.document import DuplicateKey
-from webhooks.manifests.manifest import Manifest, without_nulls
+from webhooks.kube import kinds
+from webhooks.kube.objects import UserInfo
+from webhooks.manifests import files
 from webhooks.policy import Policy
-from webhooks.review.finding import Finding, Outcome, Reason
-from webhooks.review.request import SUBJECT_KINDS, SUBJECT_TYPES, Reviewed
 
-T = TypeVar("T")
-
-_JUDGED_BY_NAME = {kind.name.lower(): kind for kind in SUBJECT_TYPES}
-
-
-class Progress(Protocol):
-    def __call__(self, items: Sequence[T], doing: str, /) -> Iterable[T]: ...
+# A Node among the files is there to be judged, and says nothing of the cluster.
+_FILE_FACTS = {type_meta: kind for type_meta, kind in FACT_KINDS.items() if kind is not kinds.NODE}
+_MAY_HOLD_A_FACT = re.compile("|".join(kind.name for kind in _FILE_FACTS.values()))
+_OBJECTS_PER_PART = 200
 
 
-def check(
-    paths: Iterable[str],
-    policy: Policy,
-    facts: Facts,
-    *,
-    namespace: str = "default",
-    user: UserInfo | None = None,
-    named_must_be_manifests: bool = True,
-    progress: Progress = lambda items, _: items,
-) -> Report:
-    """Facts among the files are added to `facts` first, whatever their order, as one apply would create them."""
-    report = Report()
-    manifests = [
-        manifest
-        for file, is_named in progress(list(sources.find_files(paths, report).items()), "Reading")
-        for manifest in sources.read_manifests(file, report, is_named=is_named and named_must_be_manifests)
-    ]
-    for manifest in manifests:
-        if (kind := FACT_KINDS.get(manifest.type_meta)) and kind is not kinds.NODE:
-            try:
-                facts.put(read_fact(manifest, kind, namespace))
-            except FileError as error:
-                report.errors.append(error)
-    api_server, report.objects = ApiServer(policy, facts, user), []
-    for manifest in progress(manifests, "Checking"):
-        result = None
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    namespace: str = "default"
+    user: UserInfo | None = None
+    exclude: Sequence[str] = ()
+    render: bool = True
+    named_must_be_manifests: bool = True
+    # Whether the report needs each object, as read and as admitted.
+    keep_objects: bool = True
+
+
+class Check:
+    def __init__(self, paths: Iterable[str], policy: Policy, facts: Facts, options: Options) -> None:
+        """Facts among the files are added to `facts`, whatever their order, as one apply would create them."""
+        self._options, self._opening = options, Report()
+        self.sources = sources.find(
+            paths, self._opening, namespace=options.namespace, exclude=options.exclude, render=options.render
+        )
+        # A namespace that the facts lack is yet to be made, with labels that nobody here knows.
+        facts.unread.add(kinds.NAMESPACE)
+        for source in self.sources:
+            # The second reading reports a file's faults.
+            with contextlib.suppress(FileError):
+                self._add_facts(source, facts)
+        self._facts, self._policy = facts, policy
+
+    def _add_facts(self, source: Source, facts: Facts) -> None:
+        if not _MAY_HOLD_A_FACT.search(files.decode(source.path, source.read())):
+            return
+        for found in reading.objects_in(source):
+            if kind := _FILE_FACTS.get(found.manifest.type_meta):
+                try:
+                    facts.put(read_fact(found.manifest, kind, self._options.namespace))
+                except FileError as error:
+                    self._opening.errors.append(error)
+
+    def _parts_of(self, source: Source, policy: Policy) -> Iterator[Report]:
+        options, part = self._options, Report()
+        judge = Judge(
+            ApiServer(policy, self._facts, options.user), options.namespace, keep_objects=options.keep_objects
+        )
         try:
-            result = _judge(manifest, api_server, namespace)
-        except FieldError as error:
-            report.errors.append(manifest.error(error))
-        else:
-            if result:
-                report.results.append(result)
-            else:
-                report.skipped += 1
-                report.notices += _notices(manifest)
-        report.objects.append(result or manifest)
-    return report
+            for count, found in enumerate(reading.objects_in(source), 1):
+                judge.add(found, part, must_be_manifest=source.is_named and options.named_must_be_manifests)
+                if count % _OBJECTS_PER_PART == 0:
+                    yield part
+                    part = Report()
+        except FileError as error:
+            part.errors.append(FileError(sources.shown(source.path), error.line, error.cause))
+        yield part
+
+    def parts(self, policy: Policy | None = None) -> Iterator[Report]:
+        """The report in pieces and in order, so that a caller need not hold it all."""
+        yield self._opening
+        for source in self.sources:
+            yield from self._parts_of(source, policy or self._policy)
 
 
-def _judge(manifest: Manifest, api_server: ApiServer, default_namespace: str) -> Result | None:
-    kind = SUBJECT_KINDS.get(manifest.type_meta)
-    if kind is None:
-        return None
-    subject = manifest.typed(SUBJECT_TYPES[kind])
-    if isinstance(subject, workloads.Workload) and subject.metadata.controller:
-        return None
-    _check_well_formed(kind, subject)
-    metadata = subject.metadata
-    namespace = "" if kind is kinds.NODE else metadata.namespace or default_namespace
-    verdict = api_server.create(kind, subject, namespace)
-    if manifest.duplicates:
-        repeats = [
-            Finding("manifest", Reason.DUPLICATE_KEY, Outcome.WARN, _repeat(each), each.path)
-            for each in manifest.duplicates
-        ]
-        verdict = replace(verdict, warnings=[*repeats, *verdict.warnings])
-    admitted: Callable[[], dict[str, Any]] = functools.partial(_admitted, manifest, kind, namespace, verdict.changes)
-    name = metadata.name or metadata.generate_name
-    return Result(kind.name, namespace, name, verdict, manifest, None if verdict.violations else admitted)
-
-
-def _check_well_formed(kind: kinds.Kind, subject: Reviewed) -> None:
-    if isinstance(subject, Node):
-        return
-    pod = subject if isinstance(subject, Pod) else workloads.pod_of(kind, subject)
-    try:
-        resources.check_pod_quantities(pod.spec)
-    except FieldError as error:
-        raise error.under(*workloads.template_path(kind)) from None
-
-
-def _repeat(duplicate: DuplicateKey) -> str:
-    return f"{dotted(duplicate.path)} is written twice, and kubectl keeps only the last. Merge the two"
-
-
-def _notices(manifest: Manifest) -> list[FileError]:
-    notices = [FileError(manifest.file, each.line, _repeat(each)) for each in manifest.duplicates]
-    api_version, name = manifest.type_meta
-    kind = _JUDGED_BY_NAME.get(name.lower())
-    # A group with a dot belongs to a custom resource that only shares the name.
-    if kind and manifest.type_meta != kind.type_meta and "." not in api_version:
-        cause = f"skipped: clusters serve {kind.api_version} {kind.name}, not {api_version} {name}"
-        notices.append(FileError(manifest.file, manifest.line(("apiVersion",)), cause))
-    return notices
-
-
-def _admitted(manifest: Manifest, kind: kinds.Kind, namespace: str, changes: Sequence[Operation]) -> dict[str, Any]:
-    value = without_nulls(manifest.value)
-    if kind in kinds.WORKLOADS:
-        name = value.get("metadata", {}).get("name", "")
-        for step in workloads.template_path(kind):
-            value = value.get(step, {})
-        metadata = value.get("metadata", {})
-        kept = {key: metadata[key] for key in ("labels", "annotations") if key in metadata}
-        value = kinds.POD.manifest(metadata={"generateName": f"{name}-", **kept}, spec=value.get("spec", {}))
-    value.setdefault("metadata", {}).update({"namespace": namespace} if namespace else {})
-    value.setdefault("spec", {})
-    # The manifest has none of the managedFields that the API server would add.
-    changes = [each for each in changes if not each.path.startswith("/metadata/managedFields/")]
-    # Through JSON, so that the result shares nothing with the policy or the facts.
-    admitted: dict[str, Any] = jsonpatch.apply_patch(
-        value, msgspec.json.decode(msgspec.json.encode(changes)), in_place=True
-    )
-    _drop_empty_fields(admitted["spec"])
-    return admitted
-
-
-def _drop_empty_fields(spec: dict[str, Any]) -> None:
-    """The API server stores no empty text and no empty collection in the fields that we read."""
-    for entry in (*spec.get("tolerations", ()), *spec.get("taints", ())):
-        for key in [key for key, item in entry.items() if item == ""]:
-            del entry[key]
-    for key in ("priorityClassName", "nodeName", "nodeSelector", "tolerations", "overhead", "initContainers"):
-        if key in spec and not spec[key]:
-            del spec[key]
+def check(paths: Iterable[str], policy: Policy, facts: Facts, options: Options | None = None) -> Report:
+    return Report.joined(Check(paths, policy, facts, options or Options()).parts())

@@ -26,6 +26,8 @@ class _Annotation(msgspec.Struct, frozen=True):
 def _annotations(report: Report) -> Iterator[_Annotation]:
     for error in report.errors:
         yield _Annotation("error", "manifest", error.file, printable(error.cause), error.file, error.line)
+    for notice in report.notices:
+        yield _Annotation("warning", "manifest", "cluster", printable(notice.message), notice.file, notice.line)
     for result in report.results:
         for index, finding in enumerate(result.findings):
             level: Literal["error", "warning"] = "error" if index < len(result.verdict.violations) else "warning"
@@ -77,6 +79,11 @@ def as_junit(report: Report, *, strict: bool) -> str:
     for error in report.errors:
         case = ElementTree.SubElement(suite, "testcase", classname=printable(error.file), name="readable")
         ElementTree.SubElement(case, "error", message=printable(str(error)))
+    for notice in report.notices:
+        case = ElementTree.SubElement(suite, "testcase", classname=printable(notice.file or "cluster"), name="notice")
+        ElementTree.SubElement(
+            case, "failure" if strict and notice.is_grave else "skipped", message=printable(str(notice))
+        )
     for result in report.results:
         group = printable(result.file or result.namespace or "cluster")
         case = ElementTree.SubElement(suite, "testcase", classname=group, name=printable(result.title))

@@ -3,7 +3,7 @@
 import msgspec
 
 from webhooks.dryrun.results import Report, Result
-from webhooks.kube import kinds
+from webhooks.kube.fields import dotted
 from webhooks.manifests.files import to_json, to_yaml
 from webhooks.review.finding import Finding
 
@@ -20,7 +20,7 @@ def _result(result: Result) -> dict[str, object]:
             "line": result.line(finding),
         }
 
-    return {
+    data: dict[str, object] = {
         "file": result.file,
         "line": result.line(),
         "kind": result.kind,
@@ -30,17 +30,22 @@ def _result(result: Result) -> dict[str, object]:
         "violations": list(map(described, verdict.violations)),
         "warnings": list(map(described, verdict.warnings)),
         "patch": list(verdict.patch),
-        "admitted": result.admitted() if result.admitted else None,
+        "admitted": result.admitted,
         "fix": verdict.fix.operations if verdict.fix else None,
-        **({} if result.pods is None else {"pods": result.pods}),
     }
+    if result.origin is None:
+        return data if result.pods is None else data | {"pods": result.pods}
+    pods = [{"path": dotted(pod.path), "patch": list(pod.patch), "admitted": pod.admitted} for pod in result.templates]
+    return data | {"pods": pods, "renderedFrom": result.origin.rendered_from}
 
 
 def _data(report: Report) -> dict[str, object]:
     return {
         "results": list(map(_result, report.results)),
         "errors": [{"file": error.file, "line": error.line, "message": error.cause} for error in report.errors],
-        "summary": {**report.summary, **(report.totals if report.objects is None else {})},
+        "summary": {**report.summary, **(report.totals if report.is_audit else {})},
+        "skipped": report.skipped,
+        "notices": [{"file": each.file, "line": each.line, "message": each.message} for each in report.notices],
     }
 
 
@@ -50,12 +55,4 @@ def as_json(report: Report) -> str:
 
 def as_yaml(report: Report) -> str:
     """For files, a stream that kubectl can apply: Pods and Nodes as admitted, and all else unchanged."""
-    if report.objects is None:
-        return to_yaml([msgspec.to_builtins(_data(report))])
-    return to_yaml(_admitted(each) if isinstance(each, Result) else each.value for each in report.objects)
-
-
-def _admitted(result: Result) -> object:
-    if result.admitted and result.kind in (kinds.POD.name, kinds.NODE.name):
-        return result.admitted()
-    return result.manifest.value if result.manifest else None
+    return to_yaml([msgspec.to_builtins(_data(report))] if report.is_audit else report.objects)

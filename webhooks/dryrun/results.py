@@ -1,15 +1,16 @@
-"""What a dry run finds."""
+"""What a dry run finds. It is plain data, and holds on to no document."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from webhooks.errors import FileError
+from webhooks.kube.fields import FieldPath
 from webhooks.kube.patch import Operation
-from webhooks.manifests.manifest import Manifest
 from webhooks.review.decision import Created, Fix
 from webhooks.review.finding import Finding
 
@@ -26,6 +27,40 @@ class Verdict(msgspec.Struct, frozen=True):
     # The pod, or those that a workload would create. `patch` and `changes` are the first one's.
     pods: Sequence[Created] = ()
 
+    @property
+    def findings(self) -> list[Finding]:
+        return [*self.violations, *self.warnings]
+
+    def labelled(self) -> list[tuple[str, Finding]]:
+        groups = {"denied": self.violations, "warning": self.warnings}
+        return [(label, finding) for label, findings in groups.items() for finding in findings]
+
+    def without_pods(self) -> "Verdict":
+        """All that a report needs."""
+        return replace(self, changes=(), pods=())
+
+
+class Origin(msgspec.Struct, frozen=True):
+    """Where an object is written."""
+
+    file: str
+    line: int
+    # Of the fields that findings are about.
+    lines: Mapping[FieldPath, int] = {}
+    # Which of the file's documents it is, and where in that, if the document is a list.
+    document: int = 0
+    path: FieldPath = ()
+    # The chart or the kustomization that made it.
+    rendered_from: str | None = None
+
+
+class PodResult(msgspec.Struct, frozen=True):
+    path: FieldPath
+    patch: Sequence[Operation]
+    # The rule behind each operation.
+    sources: Sequence[str]
+    admitted: dict[str, Any] | None = None
+
 
 class Result(msgspec.Struct, frozen=True):
     kind: str
@@ -33,11 +68,14 @@ class Result(msgspec.Struct, frozen=True):
     name: str
     verdict: Verdict
     # Absent for an object that was read from a cluster.
-    manifest: Manifest | None = None
-    # Built on demand, since most reports never show it.
-    admitted: Callable[[], dict[str, Any]] | None = None
+    origin: Origin | None = None
+    # Only where the report asked for objects.
+    admitted: dict[str, Any] | None = None
+    templates: Sequence[PodResult] = ()
     # In an audit, the running pods that were judged under this owner.
     pods: int | None = None
+    # False for what is listed only to carry the warning that it could not be judged.
+    is_judged: bool = True
 
     @property
     def allowed(self) -> bool:
@@ -49,35 +87,76 @@ class Result(msgspec.Struct, frozen=True):
 
     @property
     def findings(self) -> list[Finding]:
-        return [*self.verdict.violations, *self.verdict.warnings]
+        return self.verdict.findings
 
     @property
     def file(self) -> str | None:
-        return self.manifest.file if self.manifest else None
+        return self.origin.file if self.origin else None
 
     def line(self, finding: Finding | None = None) -> int | None:
-        return self.manifest.line(finding.path if finding else ()) if self.manifest else None
+        if self.origin is None:
+            return None
+        return self.origin.lines.get(finding.path, self.origin.line) if finding else self.origin.line
+
+
+class Skipped(msgspec.Struct, frozen=True, rename="camel"):
+    file: str | None = None
+    line: int | None = None
+    api_version: str | None = None
+    kind: str | None = None
+    name: str | None = None
+    why: str = ""
+
+
+class Notice(msgspec.Struct, frozen=True):
+    """A warning about something that has no result to carry it."""
+
+    file: str | None
+    line: int | None
+    message: str
+    # Whether a pod may have gone unjudged, which fails a strict run.
+    is_grave: bool = False
+
+    def __str__(self) -> str:
+        return str(FileError(self.file, self.line, self.message)) if self.file else self.message
 
 
 @dataclass
 class Report:
     results: list[Result] = field(default_factory=list)
-    skipped: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
     errors: list[FileError] = field(default_factory=list)
-    # About objects that have no result to carry a warning.
-    notices: list[FileError] = field(default_factory=list)
-    # Every object read from files, in order. None for an audit.
-    objects: list[Manifest | Result] | None = None
+    notices: list[Notice] = field(default_factory=list)
+    # Every object read from files, in order, with Pods and Nodes as admitted.
+    objects: list[Any] = field(default_factory=list)
+    # The counts of results and skipped objects that are not in the lists above.
+    unlisted: Counter[str] = field(default_factory=Counter)
+    is_audit: bool = False
+
+    @classmethod
+    def joined(cls, parts: Iterable["Report"], *, counts_only: bool = False) -> "Report":
+        whole = cls()
+        for part in parts:
+            whole.errors += part.errors
+            whole.notices += part.notices
+            if counts_only:
+                whole.unlisted.update(part.summary)
+            else:
+                whole.results += part.results
+                whole.skipped += part.skipped
+                whole.objects += part.objects
+        return whole
 
     @property
     def summary(self) -> dict[str, int]:
         """An object that is denied is not also counted as warned."""
-        return {
-            "checked": len(self.results),
+        listed = {
+            "checked": sum(result.is_judged for result in self.results),
             "denied": sum(not result.allowed for result in self.results),
             "warned": sum(result.allowed and bool(result.verdict.warnings) for result in self.results),
-            "skipped": self.skipped,
+            "skipped": len(self.skipped),
         }
+        return {what: count + self.unlisted[what] for what, count in listed.items()}
 
     @property
     def totals(self) -> dict[str, dict[str, dict[str, int]]]:
@@ -97,4 +176,7 @@ class Report:
 
     def exit_code(self, *, strict: bool) -> int:
         summary = self.summary
-        return 2 if self.errors else 1 if summary["denied"] or (strict and summary["warned"]) else 0
+        if self.errors:
+            return 2
+        is_warned = summary["warned"] or any(notice.is_grave for notice in self.notices)
+        return 1 if summary["denied"] or (strict and is_warned) else 0

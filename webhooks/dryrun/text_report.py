@@ -4,19 +4,27 @@ import textwrap
 from collections.abc import Iterator
 
 from webhooks.dryrun.results import Report, Result
-from webhooks.kube.fields import dotted
+from webhooks.kube.fields import dotted, steps_of
 from webhooks.kube.patch import Operation
 from webhooks.messages.text import Paint, listing, plural, printable
 
+_COLOURS = {"denied": "red", "warning": "yellow"}
+
 
 def render(report: Report, paint: Paint, width: int | None) -> str:
+    return results(report, paint, width) + summary(report, paint)
+
+
+def results(report: Report, paint: Paint, width: int | None) -> str:
     """Lines are wrapped only to a terminal's `width`, so that a log stays easy to search."""
-    is_audit = report.objects is None
-    lines = [
-        line for result in report.results if result.findings or not is_audit for line in _result(result, paint, width)
-    ]
-    if is_audit:
+    shown = [result for result in report.results if result.findings or not report.is_audit]
+    lines = [line for result in shown for line in _result(result, paint, width)]
+    if report.is_audit:
         lines += _totals(report, paint)
+    return "".join(f"{line}\n" for line in lines)
+
+
+def summary(report: Report, paint: Paint) -> str:
     summary = report.summary
     counts = [
         f"{plural(summary['checked'], 'object')} checked",
@@ -25,7 +33,8 @@ def render(report: Report, paint: Paint, width: int | None) -> str:
         f"{summary['skipped']} skipped",
         *([paint(plural(len(report.errors), "error"), "red")] if report.errors else []),
     ]
-    return "\n".join([*lines, *([""] if lines else []), ", ".join(counts), ""])
+    follows_results = summary["denied"] or summary["warned"] or (summary["checked"] and not report.is_audit)
+    return "\n" * bool(follows_results) + ", ".join(counts) + "\n"
 
 
 def _result(result: Result, paint: Paint, width: int | None) -> Iterator[str]:
@@ -43,20 +52,22 @@ def _result(result: Result, paint: Paint, width: int | None) -> Iterator[str]:
         ("DENY", "red") if verdict.violations else ("WARN", "yellow") if verdict.warnings else ("ok  ", "green")
     )
     place = f"{result.file}:{result.line()}" if result.file else plural(result.pods, "pod") if result.pods else ""
+    if result.origin and result.origin.rendered_from:
+        place += f" (rendered from {result.origin.rendered_from})"
     yield f"{paint(word, colour)} {paint(printable(result.title), 'bold')}  {paint(printable(place), 'dim')}".rstrip()
-    for label, colour, findings in (("denied", "red", verdict.violations), ("warning", "yellow", verdict.warnings)):
-        for finding in findings:
-            line = result.line(finding)
-            yield entry(label, colour, f"{finding.message} (line {line})" if line else finding.message)
+    for label, finding in verdict.labelled():
+        line = result.line(finding)
+        yield entry(label, _COLOURS[label], f"{finding.message} (line {line})" if line else finding.message)
     if verdict.fix:
         yield entry("fix", "cyan", f"request {verdict.fix.summary}")
-    if verdict.patch and result.allowed:
-        yield entry("injects", "green", "; ".join(_in_words(each) for each in verdict.patch if each.op == "add"))
+    patches = [(pod.path, pod.patch) for pod in result.templates] or [((), verdict.patch)]
+    for path, patch in patches if result.allowed else []:
+        if added := "; ".join(_in_words(each) for each in patch if each.op == "add"):
+            yield entry("injects", "green", f"{dotted(path)}: {added}" if len(patches) > 1 else added)
 
 
 def _in_words(operation: Operation) -> str:
-    steps = [step.replace("~1", "/").replace("~0", "~") for step in operation.path.split("/")[2:] if step != "-"]
-    field = dotted(tuple(int(step) if step.isdecimal() else step for step in steps))
+    field = dotted(tuple(step for step in steps_of(operation.path)[1:] if step != "-"))
     return f"{field} {_value(operation.value)}"
 
 

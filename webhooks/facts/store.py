@@ -32,6 +32,8 @@ class Facts:
         self.install_namespace = install_namespace
         # False when there is no cluster to ask, so that what is absent here may still exist.
         self.complete = complete
+        # Kinds of which that is so although there is a cluster.
+        self.unread: set[kinds.Kind] = set()
         self.server_user: str | None = None
         self.namespaces: MutableMapping[str, Labels] = {}
         self.nodes: MutableMapping[str, Shape] = {}
@@ -45,7 +47,7 @@ class Facts:
         self.limit_ranges: dict[str, list[LimitRange]] = {}
 
     def has_every(self, kind: kinds.Kind) -> bool:
-        return self.complete
+        return self.complete and kind not in self.unread
 
     def put(self, fact: Fact) -> None:
         name = fact.metadata.name

@@ -35,6 +35,11 @@ def pointer(path: FieldPath) -> str:
     return "".join(f"/{str(step).replace('~', '~0').replace('/', '~1')}" for step in path)
 
 
+def steps_of(json_pointer: str) -> FieldPath:
+    steps = (step.replace("~1", "/").replace("~0", "~") for step in json_pointer.split("/")[1:])
+    return tuple(int(step) if step.isdecimal() else step for step in steps)
+
+
 class FieldError(ValueError):
     def __init__(self, path: FieldPath, cause: str) -> None:
         super().__init__(f"{dotted(path)}: {cause}" if path else cause)
@@ -76,6 +81,8 @@ def _explain(value: object, target: Any, error: msgspec.ValidationError) -> Fiel
     if wanted := re.match(r"Expected `([a-z| ]+)`, got", str(error)):
         names = [_TYPE_NAMES[name] for name in wanted[1].split(" | ") if name in _TYPE_NAMES]
         hint = "; put it in quotes" if names == ["text"] and isinstance(value, int | float) else ""
+        if isinstance(value, str) and "\u00a0" in value:
+            hint = "; it holds a non-breaking space (U+00A0), which must be retyped as a plain one"
         return FieldError((), f"expected {' or '.join(names)}, not {_show(value)}{hint}")
     return FieldError((), str(error))
 

@@ -55,6 +55,17 @@ class LabelSelector(Strict, frozen=True):
             return False
         return all(expression.matches(labels) for expression in self.match_expressions)
 
+    def overturning(self, labels: Mapping[str, str]) -> list[dict[str, str]]:
+        """Sets of labels whose addition would change the answer."""
+        absent = [each for each in self.match_expressions if each.key not in labels]
+        if self.matches(labels):
+            return [{each.key: each.values[0] if each.values else ""} for each in absent]
+        wanted = {
+            each.key: each.values[0] if each.values else "" for each in absent if each.operator in ("In", "Exists")
+        }
+        wanted |= {key: value for key, value in self.match_labels.items() if key not in labels}
+        return [wanted] if self.matches({**labels, **wanted}) else []
+
     def __str__(self) -> str:
         """The form of a `labelSelector` query."""
         pairs = [f"{key}={value}" for key, value in self.match_labels.items()]

@@ -18,9 +18,11 @@ TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 
 class ParseError(Exception):
-    def __init__(self, line: int, cause: str) -> None:
+    def __init__(self, line: int, cause: str, *, is_certain: bool = False) -> None:
         super().__init__(cause)
         self.line = line
+        # Whether it is a mistake in any format that the text could be in.
+        self.is_certain = is_certain
 
 
 class DuplicateKey(msgspec.Struct, frozen=True):

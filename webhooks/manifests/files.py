@@ -12,6 +12,7 @@ from webhooks.errors import FileError
 from webhooks.manifests import scalars
 from webhooks.manifests.document import MAX_FILE_BYTES, Document, ParseError
 from webhooks.manifests.json_reader import read_json
+from webhooks.manifests.mishaps import explained
 from webhooks.manifests.yaml_reader import read_yaml
 
 STDIN = "-"
@@ -28,17 +29,22 @@ def read_bytes(file: str) -> bytes:
     return data
 
 
-def parse(file: str, data: bytes) -> Iterator[Document]:
-    """Each document that is not empty. Those before a fault are yielded before `FileError` is raised."""
+def decode(file: str, data: bytes) -> str:
     try:
-        text = data.decode(json.detect_encoding(data))
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise FileError(file, line, f"is not {error.encoding.upper()} text; save it as UTF-8") from None
+
+
+def parse(file: str, data: bytes) -> Iterator[Document]:
+    """Each document that is not empty. Those before a fault are yielded before `FileError` is raised."""
+    text = decode(file, data)
     try:
         yield from _json_or_yaml(text) if re.match(r"\s*\{", text) else read_yaml(text)
     except ParseError as error:
-        raise FileError(file, error.line, str(error)) from None
+        line, cause = (error.line, str(error)) if error.is_certain else explained(text, error.line, str(error))
+        raise FileError(file, line, cause) from None
 
 
 def _json_or_yaml(text: str) -> Iterator[Document]:
@@ -47,6 +53,10 @@ def _json_or_yaml(text: str) -> Iterator[Document]:
     try:
         documents.extend(read_json(text))
     except ParseError as json_error:
+        # YAML would take a comment for part of the value before it.
+        if json_error.is_certain:
+            yield from documents
+            raise
         try:
             documents = list(read_yaml(text))
         except ParseError as yaml_error:

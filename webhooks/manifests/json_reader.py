@@ -34,6 +34,8 @@ def read_json(text: str) -> Iterator[Document]:
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
+            if text.startswith(("//", "/*"), error.pos):
+                raise ParseError(error.lineno, "JSON does not allow a // or /* comment", is_certain=True) from None
             raise ParseError(error.lineno, f"not valid JSON: {error.msg}") from None
         except ValueError as error:
             raise ParseError(positions.line(start), f"not valid JSON: {error}") from None

@@ -17,6 +17,11 @@ _ZEROS = dict.fromkeys(("labels", "annotations", "nodeSelector"), "") | dict.fro
 )
 
 
+def _text(mapping: object, key: str) -> str:
+    value = mapping.get(key) if isinstance(mapping, dict) else None
+    return value if isinstance(value, str) else ""
+
+
 class Manifest(msgspec.Struct, frozen=True):
     file: str
     document: Document
@@ -25,14 +30,22 @@ class Manifest(msgspec.Struct, frozen=True):
     value: Any
     duplicates: Sequence[DuplicateKey]
 
-    def _text(self, key: str) -> str:
-        value = self.value.get(key) if isinstance(self.value, dict) else None
-        return value if isinstance(value, str) else ""
-
     @property
     def type_meta(self) -> tuple[str, str]:
         """apiVersion and kind. One is empty if this is not a manifest after all."""
-        return self._text("apiVersion"), self._text("kind")
+        return _text(self.value, "apiVersion"), _text(self.value, "kind")
+
+    @property
+    def group(self) -> str:
+        return self.type_meta[0].rpartition("/")[0]
+
+    @property
+    def name(self) -> str:
+        return _text(self.value.get("metadata"), "name")
+
+    @property
+    def namespace(self) -> str:
+        return _text(self.value.get("metadata"), "namespace")
 
     def line(self, path: FieldPath = ()) -> int:
         return self.document.line_of((*self.path, *path))
@@ -41,11 +54,15 @@ class Manifest(msgspec.Struct, frozen=True):
         return FileError(self.file, self.line(error.path), str(error))
 
     def typed(self, target: type[T]) -> T:
-        """Raises `FieldError`."""
-        try:
-            return msgspec.convert(self.value, target)
-        except msgspec.ValidationError:
-            return convert(without_nulls(self.value), target)
+        return typed(self.value, target)
+
+
+def typed(value: object, target: type[T]) -> T:
+    """Read a value as the API server would. Raises `FieldError`."""
+    try:
+        return msgspec.convert(value, target)
+    except msgspec.ValidationError:
+        return convert(without_nulls(value), target)
 
 
 def manifests_in(file: str, document: Document) -> Iterator[Manifest]:

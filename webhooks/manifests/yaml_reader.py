@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,9 +20,12 @@ from webhooks.manifests.document import (
     ParseError,
     is_too_deep,
 )
+from webhooks.manifests.mishaps import ODD_SPACES, RETYPE
 
 # By the id of a mapping or list: the zero-based line of each entry, in order.
 _Lines = dict[int, list[int]]
+# Such a key is a field that nothing reads, so its pod would pass unjudged.
+_ODD_KEY = re.compile(rf"(^|:)[{ODD_SPACES}]|[{ODD_SPACES}]$")
 _TAG = "tag:yaml.org,2002:"
 _TYPED_TAGS = {_TAG + name for name in ("int", "float", "bool", "null")}
 
@@ -49,7 +53,8 @@ class _Resolved(dict[str, scalars.Scalar]):
 
 class _Reader:
     def __init__(self, text: str) -> None:
-        self._next: Any = yaml.CBaseLoader(text).get_event
+        self._loader: Any = yaml.CBaseLoader(text)
+        self._next = self._loader.get_event
         self._resolved = _Resolved()
         self._expanded = 0
         self._anchors: dict[str, tuple[object, int]] = {}
@@ -65,6 +70,10 @@ class _Reader:
                 value = self._value(first, 0)
                 if self._anchors and is_too_deep(value):
                     raise ParseError(line + 1, TOO_DEEP)
+                if isinstance(value, str):
+                    # Bare text is mostly the start of a fault, which the parser raises only as it reads on.
+                    self._next()
+                    self._loader.peek_event()
                 if value is not None:
                     yield Document(value, functools.partial(_line_of, value, line, self._lines), self._duplicates)
 
@@ -127,6 +136,8 @@ class _Reader:
             key = self._value(event, depth)
             if type(key) is not str:
                 key = _key_text(key, line)
+            elif not key.isascii() and not getattr(event, "style", None) and _ODD_KEY.search(key):
+                raise ParseError(line + 1, f"the key {key[:60]!r} has {RETYPE}", is_certain=True)
             known = len(duplicates)
             value = self._value(self._next(), depth)
             if len(duplicates) > known:

@@ -7,10 +7,12 @@ from typing import ClassVar, Literal, TypeVar
 from msgspec.structs import replace
 
 from webhooks.kube import names
+from webhooks.kube.custom_kinds import CustomKind
 from webhooks.kube.objects import Labels
 from webhooks.policy.matching import Compiled
 from webhooks.policy.rule_index import RuleIndex
 from webhooks.policy.section import Caution, Mode, PodSection, Section
+from webhooks.policy.workload_kinds import WorkloadKind, check_distinct, table_of
 from webhooks.review.context import Candidates, Grant, PodContext
 
 S = TypeVar("S", bound=Section)
@@ -26,8 +28,10 @@ class Policy(Compiled, frozen=True, kw_only=True):
     kind: Literal["Policy"]
     mode: Mode = "enforce"
     exempt_namespaces: tuple[str, ...] = ()
+    workload_kinds: tuple[WorkloadKind, ...] = ()
 
     def __post_init__(self) -> None:
+        check_distinct(self.workload_kinds)
         for index, namespace in enumerate(self.exempt_namespaces):
             names.check_namespace(namespace, ("exemptNamespaces", index))
         for section in self.sections:
@@ -56,6 +60,14 @@ class Policy(Compiled, frozen=True, kw_only=True):
     def would_patch(self) -> bool:
         """Whether enforcing everything could give a pod another patch."""
         return any(each.coverage.patches for each in self.warning)
+
+    @cached_property
+    def custom_kinds(self) -> dict[tuple[str, str], CustomKind]:
+        return table_of(self.workload_kinds)
+
+    @cached_property
+    def ignored_kinds(self) -> set[tuple[str, str]]:
+        return {(each.group, each.kind) for each in self.workload_kinds if each.ignore}
 
     def cautions(self) -> Iterator[Caution]:
         for section in self.sections:

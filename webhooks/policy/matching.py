@@ -53,6 +53,9 @@ class PodMatch(Match, frozen=True):
 
     def covers_namespace(self, name: str, labels: Labels | None) -> bool | None:
         """None when the answer rests on labels that are not known."""
+        if not name:
+            # A template in a cluster-wide object may end up in any namespace.
+            return None if self.narrows_namespaces else True
         if not self.namespace_glob(name):
             return False
         if self.namespace_selector is None:
@@ -62,10 +65,15 @@ class PodMatch(Match, frozen=True):
         return self.namespace_selector.matches(labels or {kinds.NAMESPACE_NAME_LABEL: name})
 
     def _covers_pod(self, context: PodContext) -> bool:
-        return self.pod_selector is None or self.pod_selector.matches(context.draft.metadata.labels)
+        if self.pod_selector is None:
+            return True
+        labels = context.draft.metadata.labels
+        if context.subject.is_open:
+            context.deciding_labels += self.pod_selector.overturning(labels or {})
+        return self.pod_selector.matches(labels)
 
     def selects(self, context: PodContext) -> bool | None:
         name = context.request.namespace
-        if not (self.namespace_glob(name) and self._covers_pod(context)):
+        if (name and not self.namespace_glob(name)) or not self._covers_pod(context):
             return False
         return self.covers_namespace(name, context.namespace_labels() if self.reads_namespace_labels else None)

@@ -1,5 +1,7 @@
 """What a section of the policy is: its settings, what it needs registered, and its decisions."""
 
+import itertools
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import ClassVar, Literal
@@ -38,8 +40,13 @@ class Rule(Scope, frozen=True, kw_only=True):
     name: str
 
     def __post_init__(self) -> None:
-        if not self.name.strip() or not self.name.isprintable():
+        if not self.name.strip() or "\n" in self.name:
             raise FieldError(("name",), "must be one line of text")
+        for odd in itertools.filterfalse(str.isprintable, self.name):
+            what = f"U+{ord(odd):04X} {unicodedata.name(odd, '')}".rstrip()
+            if any(unicodedata.category(each) in ("So", "Cn") for each in self.name):
+                what += ", which is part of an emoji"
+            raise FieldError(("name",), f"holds the unprintable character {what}; remove it")
 
     @cached_property
     def id(self) -> str:

@@ -141,6 +141,7 @@ class PodContext(Context):
     __slots__ = (
         "_candidates",
         "_requested",
+        "deciding_labels",
         "draft",
         "is_pod_update",
         "is_template",
@@ -172,8 +173,15 @@ class PodContext(Context):
         self.unsourced = 0
         # Rules of which it cannot be known whether they match.
         self.undecided: list[Any] = []
+        # For an operator's pod: labels that it lacks, and that would change what a selector says of it.
+        self.deciding_labels: list[Labels] = []
         self._requested: tuple[PodSpec, Amounts] | None = None
         self._candidates = policy.candidates(request.namespace, facts.namespaces.get(request.namespace))
+
+    @property
+    def is_daemon_set(self) -> bool:
+        """Whether it is the template of one, OpenKruise's included."""
+        return self.request.kind.name == kinds.DAEMON_SET.name
 
     @property
     def limit_ranges(self) -> Sequence[LimitRange]:
@@ -203,7 +211,8 @@ class PodContext(Context):
 
     @property
     def unknown_labels(self) -> Unknown:
-        return Unknown(f"the labels of namespace {self.request.namespace}")
+        name = self.request.namespace
+        return Unknown(f"the labels of namespace {name}" if name else "the namespace that its pods will run in")
 
     def matching(self, section: RuleList[R_co]) -> list[R_co]:
         """The rules that certainly select the pod. One that may is reported."""

@@ -33,6 +33,9 @@ class Reason(enum.StrEnum):
     UNKNOWN_FACT = "UnknownFact"
     UNKNOWN_KIND = "UnknownKind"
     REFUSED_BY_API_SERVER = "RefusedByAPIServer"
+    UNDECLARED_KIND = "UndeclaredKind"
+    UNREADABLE_TEMPLATE = "UnreadableTemplate"
+    NOT_RENDERED = "NotRendered"
     DUPLICATE_KEY = "DuplicateKey"
 
 

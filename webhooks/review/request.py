@@ -7,10 +7,9 @@ import msgspec
 from webhooks.kube import kinds
 from webhooks.kube.objects import Node, Pod, UserInfo
 from webhooks.kube.workloads import Workload
+from webhooks.review.subjects import Reviewed
 
-Reviewed = Pod | Node | Workload
-
-SUBJECT_TYPES: dict[kinds.Kind, type[Reviewed]] = {
+SUBJECT_TYPES: dict[kinds.Kind, type[Pod | Node | Workload]] = {
     kinds.POD: Pod,
     kinds.NODE: Node,
     **dict.fromkeys(kinds.WORKLOADS, Workload),

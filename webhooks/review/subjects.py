@@ -1,28 +1,63 @@
 """The pods that an object is, or would create."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from webhooks.kube import kinds, workloads
 from webhooks.kube.fields import FieldPath
-from webhooks.kube.objects import Pod
-from webhooks.review.request import Reviewed
+from webhooks.kube.objects import Metadata, Node, Pod
+from webhooks.review.finding import Finding
 
 
 class Subject(msgspec.Struct, frozen=True, gc=False):
     pod: Pod
     # Where its template is in the object. A Pod's is empty.
     path: FieldPath = ()
-    # What pairs it with its earlier self in an update.
+    # What pairs it with its earlier self in an update: its path, with each group's name in place of an index.
     name: FieldPath = ()
+    # Whether `path` leads to a PodSpec, and not to a template that holds one.
+    is_bare: bool = False
+    # Whether an operator makes the pod, which may add labels and containers and choose the scheduler.
+    is_open: bool = False
 
     def locate(self, path: FieldPath) -> FieldPath:
         """From a field of the pod to that field in the object."""
-        return (*self.path, *path)
+        if not self.is_bare:
+            return (*self.path, *path)
+        return (*self.path, *path[1:]) if path[:1] == ("spec",) else self.path
 
 
-def subjects_of(kind: kinds.Kind, value: Reviewed) -> list[Subject]:
+class CustomWorkload(msgspec.Struct, frozen=True):
+    metadata: Metadata
+    subjects: Sequence[Subject]
+    # A warning for each template that could not be read.
+    faults: Sequence[Finding] = ()
+
+
+Reviewed = Pod | Node | workloads.Workload | CustomWorkload
+
+
+def subjects_of(kind: kinds.Kind, value: Reviewed | None) -> Sequence[Subject]:
     if isinstance(value, Pod):
-        return [Subject(value)]
+        return (Subject(value),)
     if isinstance(value, workloads.Workload):
-        return [Subject(workloads.pod_of(kind, value), workloads.template_path(kind))]
-    return []
+        return (Subject(workloads.pod_of(kind, value), workloads.template_path(kind)),)
+    return value.subjects if isinstance(value, CustomWorkload) else ()
+
+
+class Earlier:
+    """The subjects of an object before an update."""
+
+    def __init__(self, subjects: Sequence[Subject]) -> None:
+        self._by_name = {each.name: each for each in subjects}
+        self._unnamed = {msgspec.json.encode(each.pod): each for each in subjects if _is_unnamed(each)}
+
+    def self_of(self, subject: Subject) -> Subject | None:
+        """A group with no name of its own may have moved, so an identical one comes before the one in its place."""
+        unchanged = self._unnamed.get(msgspec.json.encode(subject.pod)) if _is_unnamed(subject) else None
+        return unchanged or self._by_name.get(subject.name)
+
+
+def _is_unnamed(subject: Subject) -> bool:
+    return any(isinstance(step, int) for step in subject.name)

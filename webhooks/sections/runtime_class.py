@@ -75,7 +75,7 @@ class RuntimeClasses(PodSection, frozen=True):
         runtime_class = _usable_class(context, rule or self, name)
         if rule:
             _FIELD.check_allowed(context, rule, name)
-        if runtime_class and context.request.kind is kinds.DAEMON_SET:
+        if runtime_class and context.is_daemon_set:
             self._check_daemon_set(context, rule or self, runtime_class)
 
     def _check_daemon_set(self, context: PodContext, scope: Scope, runtime_class: RuntimeClass) -> None:

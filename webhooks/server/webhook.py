@@ -84,7 +84,7 @@ class Webhook:
             return await self._answer(await _upload(request), phase, started)
 
     async def _answer(self, body: bytes, phase: Phase, started: float) -> bytes:
-        envelope, request = wire.decode(body, phase)
+        envelope, request = wire.decode(body, phase, self._policy.policy)
         if request is None:
             decision = wire.not_judged(envelope)
         else:

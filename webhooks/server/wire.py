@@ -1,17 +1,22 @@
 """AdmissionReviews in and out. The one place that stamps the uid and encodes a patch."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw
 
+from webhooks.kube.fields import FieldError
+from webhooks.kube.kinds import Kind
 from webhooks.kube.objects import Struct, UserInfo
 from webhooks.messages.text import printable
+from webhooks.policy import Policy
 from webhooks.registration import PROBE
 from webhooks.review.decision import Decision
 from webhooks.review.finding import Finding, Outcome, Reason
 from webhooks.review.request import SUBJECT_TYPES, Phase, Request
+from webhooks.review.subjects import Reviewed
+from webhooks.review.templates import read_custom
 
 # A pod with thousands of oversized containers should not get a reply as large as itself.
 _MOST_FINDINGS = 100
@@ -48,7 +53,8 @@ class _Review(Struct, frozen=True):
 
 
 _decode_review = msgspec.json.Decoder(_Review).decode
-_SUBJECTS = {
+_decode_mapping = msgspec.json.Decoder(dict[str, Any]).decode
+_SUBJECTS: dict[_GroupVersionKind, tuple[Kind, Callable[[Raw], Reviewed]]] = {
     _GroupVersionKind(kind.group, "v1", kind.name): (kind, msgspec.json.Decoder(target).decode)
     for kind, target in SUBJECT_TYPES.items()
 }
@@ -56,12 +62,20 @@ _encode = msgspec.json.Encoder().encode
 _NOBODY = UserInfo()
 
 
-def decode(body: bytes, phase: Phase) -> tuple[Envelope, Request | None]:
+def _custom(sent: _GroupVersionKind, policy: Policy) -> tuple[Kind, Callable[[Raw], Reviewed]] | None:
+    custom = policy.custom_kinds.get((sent.group, sent.kind))
+    if custom is None:
+        return None
+    kind = Kind(sent.kind, f"{sent.group}/{sent.version}", custom.resource)
+    return kind, lambda raw: read_custom(_decode_mapping(raw), custom)
+
+
+def decode(body: bytes, phase: Phase, policy: Policy) -> tuple[Envelope, Request | None]:
     """There is no request for a kind or an operation that no rule is about."""
     part = "the review"
     try:
         envelope = _decode_review(body).request
-        subject = _SUBJECTS.get(envelope.kind)
+        subject = _SUBJECTS.get(envelope.kind) or _custom(envelope.kind, policy)
         if subject is None or envelope.operation in ("DELETE", "CONNECT"):
             return envelope, None
         kind, decode_subject = subject
@@ -69,7 +83,7 @@ def decode(body: bytes, phase: Phase) -> tuple[Envelope, Request | None]:
         new = decode_subject(envelope.object)
         part = "request.oldObject"
         old = decode_subject(envelope.old_object) if envelope.operation == "UPDATE" else None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, FieldError, UnicodeDecodeError) as error:
         raise BadReview(f"{part} is malformed: {str(error)[:200]}") from None
     except RecursionError:
         raise BadReview(f"{part} is nested too deeply") from None

@@ -128,12 +128,14 @@ def _excess(groups: list[_Group], request: Amounts) -> Amounts:
 def _doubt(context: PodContext, groups: list[_Group], request: Amounts) -> str | None:
     """Why this pod might run after all, or be meant to wait."""
     spec, owner = context.draft.spec, context.draft.metadata.controller
-    if context.request.kind is kinds.DAEMON_SET or (owner and owner.kind == kinds.DAEMON_SET.name):
+    if context.is_daemon_set or (owner and owner.kind == kinds.DAEMON_SET.name):
         return "it belongs to a DaemonSet"
     if spec.scheduling_gates:
         return "it has scheduling gates"
     if spec.scheduler_name not in (None, "", "default-scheduler"):
         return f"it is for the scheduler {spec.scheduler_name}"
+    if context.subject.is_open:
+        return "its operator may choose another scheduler"
 
     def offered(resource: str) -> bool:
         return any(group.index.holding({resource: 1}, group.candidates) for group in groups)

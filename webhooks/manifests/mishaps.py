@@ -1,0 +1,25 @@
+"""What copying from a web page or a chat does to a file, in words that name it."""
+
+import re
+
+ODD_SPACES = "\u00a0\u2007\u202f"
+RETYPE = "a non-breaking space (U+00A0), which YAML takes for a letter; retype it as a plain space"
+
+_MISHAPS = (
+    (re.compile(r"\s*(```|~~~)"), "a markdown fence; remove the lines that begin with ``` or ~~~"),
+    (
+        re.compile(r"(\s*|.*[,{}\[\]]\s*)(//|/\*)"),
+        "a comment that JSON and YAML do not allow; remove the // or /* part",
+    ),
+    (re.compile(rf"[ -]*[{ODD_SPACES}]|[^:]*(:[{ODD_SPACES}]|[{ODD_SPACES}]:)"), RETYPE),
+)
+
+
+def explained(text: str, line: int, cause: str) -> tuple[int, str]:
+    """A parser notices some of these only on the line after."""
+    lines = text.split("\n", line)
+    for number in (line, line - 1, line - 2):
+        for pattern, words in _MISHAPS:
+            if 0 < number <= len(lines) and pattern.match(lines[number - 1][:1000]):
+                return number, f"this line has {words} ({cause})"
+    return line, cause
