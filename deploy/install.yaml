@@ -89,9 +89,9 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [kube-admit-probe]
     verbs: [create, patch, delete]
+  - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
 ---
 # Source: kube-admit/templates/rbac.yaml

@@ -1,13 +1,13 @@
 """Warn mode says what enforcing would do."""
 
 import pytest
-import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import generated
 from tests.support.deciding import Judge, reasons
 from tests.support.objects import container, exists, namespace, node, pod, runtime_class, workload
+from webhooks.manifests.files import to_yaml
 from webhooks.review.finding import Outcome
 
 CLASS = runtime_class("gvisor", {"cpu": "250m"}, tolerations=[exists("box")])
@@ -25,8 +25,8 @@ def test_any_policy_warns_of_exactly_what_it_would_deny(rng):
     value = generated.classed_pod(rng, "p", rng.choice(["team", "lab"]), **generated.sized_spec(rng))
     value["metadata"]["labels"] = rng.choice([{}, {"tier": "web"}])
     value = rng.choice([value, workload("Deployment", value)])
-    warned = Judge(yaml.safe_dump(policy | {"mode": "warn"}), *FACTS).create(value)
-    enforced = Judge(yaml.safe_dump(policy | {"fit": {"mode": "enforce"}}), *FACTS).create(value)
+    warned = Judge(to_yaml([policy | {"mode": "warn"}]), *FACTS).create(value)
+    enforced = Judge(to_yaml([policy | {"fit": {"mode": "enforce"}}]), *FACTS).create(value)
 
     def described(findings):
         return {(each.key, each.path, each.detail) for each in findings if not each.rule.startswith("apiServer/")}

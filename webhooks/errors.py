@@ -14,3 +14,20 @@ class FileError(UserError):
 
     def __reduce__(self) -> tuple[type["FileError"], tuple[str, int | None, str]]:
         return FileError, (self.file, self.line, self.cause)
+
+    def each(self) -> list["FileError"]:
+        return [self]
+
+
+class Mistakes(FileError):
+    """Several faults, found in one run. It stands for the first, and its text has a line for each."""
+
+    def __init__(self, errors: list[FileError]) -> None:
+        super().__init__(errors[0].file, errors[0].line, errors[0].cause)
+        self._errors = errors
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self._errors))
+
+    def each(self) -> list[FileError]:
+        return self._errors

@@ -1,6 +1,7 @@
 """The webhook configurations that a policy needs. Pure: `cluster.registrar` writes them."""
 
 import base64
+import functools
 import re
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from webhooks.errors import UserError
-from webhooks.kube import kinds
+from webhooks.kube import cel, kinds
 from webhooks.kube.names import is_name
 from webhooks.policy import Policy
 from webhooks.policy.section import NodeSection
@@ -96,9 +97,19 @@ def webhook(name: str, client_config: object, failure_policy: FailurePolicy, **f
     }
 
 
-def _only_if(name: str, expression: str) -> dict[str, object]:
-    """A condition costs up to a millisecond whether it holds or not, so CREATE never has one."""
-    return {"matchConditions": [{"name": name, "expression": expression}]}
+def _scope(policy: Policy, install_namespace: str, **conditions: str) -> dict[str, object]:
+    """Keeps exempt namespaces away. A condition costs up to a millisecond, so CREATE has one only for a glob."""
+    exempt = sorted(set(policy.exempt(install_namespace)))
+    names = [each for each in exempt if "*" not in each]
+    outside = {"key": kinds.NAMESPACE_NAME_LABEL, "operator": "NotIn", "values": names}
+    if globs := [each for each in exempt if "*" in each]:
+        conditions["not-exempt"] = cel.negated(cel.matches_any("request.?namespace.orValue('')", globs))
+    return {"namespaceSelector": {"matchExpressions": [outside]}, **_only_if(**conditions)}
+
+
+def _only_if(**conditions: str) -> dict[str, object]:
+    listed = [{"name": name.replace("_", "-"), "expression": each} for name, each in conditions.items()]
+    return {"matchConditions": listed} if listed else {}
 
 
 def _workload_rules(operation: str) -> list[dict[str, object]]:
@@ -125,35 +136,35 @@ def webhooks(policy: Policy, options: Options, ca_bundle: bytes) -> dict[kinds.K
     def validate(name: str, failure: FailurePolicy, **fields: object) -> None:
         validating.append(webhook(name, options.target.client_config("/validate", ca_bundle), failure, **fields))
 
-    exempt = sorted(set(policy.exempt(options.target.namespace)))
-    outside_exempt = {"key": kinds.NAMESPACE_NAME_LABEL, "operator": "NotIn", "values": exempt}
-    scoped = {"namespaceSelector": {"matchExpressions": [outside_exempt]}}
+    scoped = functools.partial(_scope, policy, options.target.namespace)
     pods = options.pod_failure_policy or ("Fail" if policy.enforcing else "Ignore")
     create_pod = rule("CREATE", "", ["pods"])
 
     needs = [section.coverage for section in policy.pod_sections]
     if any(each.patches for each in needs):
-        mutate("pods", pods, rules=[create_pod], **scoped)
+        mutate("pods", pods, rules=[create_pod], **scoped())
     if policy.pod_sections:
+        # In warn mode a pod's owner gets an Event.
+        side_effects = "NoneOnDryRun" if policy.warning else "None"
         resize = [rule("UPDATE", "", ["pods/resize"])] if any(each.resizes for each in needs) else []
-        validate("pods", pods, rules=[create_pod, *resize], **scoped)
-        validate("workloads", "Ignore", rules=_workload_rules("CREATE"), **scoped)
-        changed = _only_if("spec-changed", _changed("spec"))
-        validate("workload-updates", "Ignore", rules=_workload_rules("UPDATE"), **scoped, **changed)
+        validate("pods", pods, rules=[create_pod, *resize], sideEffects=side_effects, **scoped())
+        validate("workloads", "Ignore", rules=_workload_rules("CREATE"), **scoped())
+        changed = scoped(spec_changed=_changed("spec"))
+        validate("workload-updates", "Ignore", rules=_workload_rules("UPDATE"), **changed)
     if policy.pod_sections and policy.custom_kinds:
-        validate("custom-workloads", "Ignore", rules=_custom_rules(policy, "CREATE"), **scoped)
+        validate("custom-workloads", "Ignore", rules=_custom_rules(policy, "CREATE"), **scoped())
         # A custom kind need not keep its templates under `spec`.
-        changed = _only_if("generation-changed", _changed("metadata.?generation"))
-        validate("custom-workload-updates", "Ignore", rules=_custom_rules(policy, "UPDATE"), **scoped, **changed)
+        changed = scoped(generation_changed=_changed("metadata.?generation"))
+        validate("custom-workload-updates", "Ignore", rules=_custom_rules(policy, "UPDATE"), **changed)
     if any(each.toleration_updates for each in needs):
-        changed = _only_if("tolerations-changed", _changed("spec.?tolerations"))
-        validate("pod-updates", pods, rules=[rule("UPDATE", "", ["pods"])], **scoped, **changed)
+        changed = scoped(tolerations_changed=_changed("spec.?tolerations"))
+        validate("pod-updates", pods, rules=[rule("UPDATE", "", ["pods"])], **changed)
     if node_sections := [section for section in policy.sections if isinstance(section, NodeSection)]:
         nodes = options.node_failure_policy
         mutate("nodes", nodes, rules=[rule("CREATE", "", ["nodes"])])
         keys = [key for section in node_sections for key in section.guarded_annotations]
         guarded = ["spec.?taints", *(f"metadata.?annotations[?'{key}']" for key in keys)]
-        changed = _only_if("taints-or-annotations-changed", " || ".join(map(_changed, guarded)))
+        changed = _only_if(taints_or_annotations_changed=" || ".join(map(_changed, guarded)))
         validate("node-updates", nodes, rules=[rule("UPDATE", "", ["nodes", "nodes/status"])], **changed)
     return {kinds.MUTATING: mutating, kinds.VALIDATING: validating}
 

@@ -33,6 +33,8 @@ def test_json_has_the_promised_fields():
         "patch",
         "admitted",
         "fix",
+        "excepted",
+        "injected",
         "pods",
         "renderedFrom",
     ]

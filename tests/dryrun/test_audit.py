@@ -2,7 +2,11 @@ import pytest
 
 from tests.support.deciding import KINDS, facts_of, policy_of, reasons, subject_of
 from tests.support.objects import container, node, pod, workload
+from webhooks.dryrun import audit_report
+from webhooks.dryrun.api_server import ApiServer
 from webhooks.dryrun.audit import Audit
+from webhooks.dryrun.text_report import Lines
+from webhooks.messages.text import Paint
 
 NODES = """
 nodeIdentity:
@@ -26,7 +30,7 @@ CHECKED = {"kube-admit.io/registered-by": "system:node:n"}
     ],
 )
 def test_a_node_is_held_to_the_taints_that_registration_would_give(name, taints, found):
-    audit = Audit(policy_of(NODES), facts_of())
+    audit = Audit(ApiServer(policy_of(NODES), facts_of()))
     audit.add_node(subject_of(node(name, *taints, annotations=CHECKED)))
     assert reasons(audit.report().results[0].findings) == found
 
@@ -41,7 +45,10 @@ def owned(value, uid, kind=None, name=None, by=None):
 
 
 def test_pods_are_counted_under_their_top_owner_with_one_finding_for_all():
-    audit, large = Audit(policy_of("requests: {rules: [{name: cap, maxPod: {cpu: 8}}]}"), facts_of()), container(cpu=9)
+    audit, large = (
+        Audit(ApiServer(policy_of("requests: {rules: [{name: cap, maxPod: {cpu: 8}}]}"), facts_of())),
+        container(cpu=9),
+    )
     audit.add_workload(KINDS["Deployment"], owned(workload("Deployment", pod(large)), "d"))
     audit.add_workload(KINDS["ReplicaSet"], owned(workload("ReplicaSet", pod(large)), "r", "Deployment", "web", "d"))
     for index in range(3):
@@ -55,3 +62,23 @@ def test_pods_are_counted_under_their_top_owner_with_one_finding_for_all():
         ["requests/cap ExceedsMaxPod"],
     )
     assert report.summary == {"checked": 1, "denied": 1, "warned": 0, "skipped": 2}
+
+
+def test_text_sets_patches_apart_from_denials_and_folds_nodes():
+    body = (
+        "priority: {rules: [{name: a, default: system-node-critical}]}\nrequests: "
+        "{rules: [{name: b, maxPod: {cpu: 8}}]}"
+    )
+    audit = Audit(ApiServer(policy_of(f"{body}\nnodeIdentity: {{}}"), facts_of()))
+    for index in range(40):
+        audit.add_node(subject_of(node(f"n{index:02}")))
+    for cpu in (1, 9):
+        audit.add_pod(subject_of(pod(container(cpu=cpu), name=f"p{cpu}")))
+    denied, patched, nodes, *_ = audit_report.render(audit.report(), Lines(Paint(enabled=False))).split("\n\n")
+    assert denied.startswith("Would be denied\nDENY Pod team/p9")
+    assert patched.startswith("Would be patched\nok   Pod team/p1  1 pod\n  injects  priorityClassName")
+    assert nodes.splitlines()[1:] == [
+        "WARN 40 nodes (n00, n01, n02 and 37 more): nodeIdentity: nobody checked who registered this node. "
+        "Replace it, or confirm its taints by hand"
+    ]
+    assert [each.name for each in audit.report(["requests"]).results if each.findings or each.verdict.patch] == ["p9"]

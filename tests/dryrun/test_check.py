@@ -147,7 +147,7 @@ def test_any_damage_to_manifests_still_gives_every_report(tmp_path_factory, valu
     assert json.loads(data_reports.as_json(report))["summary"] == report.summary
     assert len(list(yaml.compose_all(data_reports.as_yaml(report), yaml.CBaseLoader))) == len(report.objects)
     for text in (
-        text_report.render(report, Paint(enabled=False), 80),
+        text_report.Lines(Paint(enabled=False), 80).results(report),
         ci_reports.as_github(report),
         ci_reports.as_junit(report, strict=True),
     ):

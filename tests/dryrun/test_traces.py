@@ -54,7 +54,7 @@ def test_a_namespace_that_the_snapshot_lacks_is_unknown_only_to_a_rule_that_read
         (TEXT.replace("cpu: ", "cpu:\u00a0"), 11, "non-breaking space"),
         (TEXT.replace("resources:", "resources\u00a0:"), 10, "non-breaking space"),
         (TEXT.replace("resources:", "resources:\u00a0"), 10, "non-breaking space"),
-        (TEXT.replace(": ", ":\u00a0"), 3, "non-breaking space"),
+        (TEXT.replace(": ", ":\u00a0"), 2, "non-breaking space"),
         (f"```yaml\n{TEXT}```\n", 1, "markdown fence"),
         (json.dumps(LARGE, indent=1).replace("64\n", "64 // too much\n"), 15, "// or /* comment"),
         ("// ours\n" + json.dumps(LARGE, indent=1), 1, "comment"),

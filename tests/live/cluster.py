@@ -95,18 +95,20 @@ class Cluster(contextlib.ExitStack):
         with ThreadPoolExecutor(4) as pool:
             return list(pool.map(lambda value: self.client.create(value, dry_run=dry_run), values))
 
-    def grant(self, user, *rules):
+    def grant(self, user, *rules, namespace=""):
         name = f"grant-{next(_numbers)}"
+        binding = "RoleBinding" if namespace else "ClusterRoleBinding"
         subject = {"kind": "User", "name": user}
         self.client.add(
             objects.manifest("ClusterRole", name, rules=list(rules)),
             objects.manifest(
-                "ClusterRoleBinding", name, roleRef={"kind": "ClusterRole", "name": name}, subjects=[subject]
+                binding, name, namespace, roleRef={"kind": "ClusterRole", "name": name}, subjects=[subject]
             ),
         )
-        self.callback(self.client.delete, "ClusterRoleBinding", name)
+        self.callback(self.client.delete, binding, name, namespace)
         rule = rules[0]
         asked = {"verb": rule["verbs"][0], "group": rule["apiGroups"][0], "resource": rule["resources"][0]}
+        asked["namespace"] = namespace
         review = {
             "apiVersion": "authorization.k8s.io/v1",
             "kind": "SubjectAccessReview",

@@ -14,14 +14,18 @@ from tests.support.objects import manifest, pod
 from webhooks import registration
 
 
-@contextlib.contextmanager
 def injecting(cluster, sidecar):
+    return patching(cluster, {"op": "add", "path": "/spec/containers/-", "value": sidecar}, sidecar["name"])
+
+
+@contextlib.contextmanager
+def patching(cluster, operation, sign):
+    """`sign` is text that shows in a pod once the webhook is at work."""
+
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
             review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            patch = base64.b64encode(
-                json.dumps([{"op": "add", "path": "/spec/containers/-", "value": sidecar}]).encode()
-            )
+            patch = base64.b64encode(json.dumps([operation]).encode())
             review["response"] = {
                 "uid": review["request"]["uid"],
                 "allowed": True,
@@ -43,9 +47,10 @@ def injecting(cluster, sidecar):
         cluster.client.add(manifest("MutatingWebhookConfiguration", "mesh", webhooks=[hook]))
         try:
             wait_for(
-                lambda: sidecar["name"] in cluster.client.create(pod(namespace="default"), dry_run=True).text,
+                lambda: sign in cluster.client.create(pod(namespace="default"), dry_run=True).text,
                 "injection",
             )
             yield
         finally:
+            cluster.client.delete("MutatingWebhookConfiguration", "mesh")
             server.shutdown()

@@ -10,6 +10,7 @@ from tests.support import generated
 from tests.support.objects import WORKLOAD_KINDS, limit_range, namespace, node, priority_class, workload
 from webhooks.kube.quantity import amounts
 from webhooks.manifests.manifest import without_nulls
+from webhooks.review.request import SUBJECT_KINDS
 
 POLICY = """
 runtimeClass:
@@ -37,6 +38,8 @@ fit:
 reservedTaints:
   rules: [{name: boxes, key: sandbox, allow: {namespaces: ["batch-*", default]}}]
 """
+# Custom kinds are compared where their definitions are installed.
+BUILT_IN = SUBJECT_KINDS.keys() - {("v1", "Node")}
 SECTIONS = ("runtimeClass", "priority", "requests", "fit", "reservedTaints")
 CAPS = ("ExceedsMaxPod", "ExceedsMaxContainer")
 
@@ -145,7 +148,11 @@ def test_real_manifests_get_the_same_verdict(own_cluster, manifests_folder):
         for each in own_manifests.read([str(manifests_folder)])
         if (each.file, each.line()) in results
     ]
-    pairs = [(value, result) for value, result in zip(values, results.values(), strict=True) if value["kind"] != "Node"]
+    pairs = [
+        (value, result)
+        for value, result in zip(values, results.values(), strict=True)
+        if (value["apiVersion"], value["kind"]) in BUILT_IN
+    ]
     for value, result in pairs:
         value["metadata"]["namespace"] = result["namespace"]
     compared = compare(cluster, *zip(*pairs, strict=True))

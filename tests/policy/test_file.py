@@ -66,7 +66,7 @@ SHIPPED = [STORED, ROOT / "webhooks/policy/starter.yaml", *sorted(EXAMPLES.glob(
         ),
         ("workloadKinds: [{group: a.io, kind: A, resource: as, templates: ['spec.a[0]']}]", "is not a path such as"),
         ("workloadKinds: [{group: apps, kind: Deployment, ignore: true}]", "is built in"),
-        ('exemptNamespaces: ["team-*"]', "is not a namespace's exact name"),
+        ('exemptNamespaces: ["Team_*"]', "is not a namespace's name or a glob"),
     ],
 )
 def test_a_mistake_is_refused_with_its_line_field_and_remedy(body, message):

@@ -101,3 +101,27 @@ def test_a_clamped_pod_that_gains_a_sidecar_is_clamped_again_and_keeps_its_first
 
 def test_under_a_clamp_a_resize_past_the_cap_is_denied():
     assert not CLAMP.validate(pod(container(cpu=64)), old=pod(container(cpu=1)), subresource="resize").allowed
+
+
+STRICT = "requests: {rules: [{name: a, require: [cpu], maxLimit: {memory: 2Gi}}]}"
+
+
+@pytest.mark.parametrize(
+    ("value", "found"),
+    [
+        (pod(container(cpu=1, limits={"memory": "2Gi"})), []),
+        (pod(container(limits={"cpu": 1})), []),
+        (pod(namespace="defaulted"), []),
+        (pod(resources={"requests": {"cpu": 1}}), []),
+        (pod(container(cpu=0)), ["RequestMissing"]),
+        (pod(container(cpu=1), initContainers=[container("setup")]), ["RequestMissing"]),
+        (workload("Job", pod(container(cpu=1, limits={"memory": "3Gi"}))), ["ExceedsMaxLimit"]),
+    ],
+)
+def test_require_and_max_limit(value, found):
+    verdict = Judge(STRICT, limit_range("defaulted", defaultRequest={"cpu": 1})).create(value)
+    assert ([each.reason for each in verdict.violations], verdict.fix) == (found, None)
+
+
+def test_with_no_cluster_a_limit_range_may_yet_give_the_request():
+    assert reasons(Judge(STRICT, complete=False).create(pod()).findings) == ["requests/a UnknownFact"]

@@ -12,9 +12,11 @@ from tests.support.objects import ROOT, namespace, node, pod, workload
 from tests.support.reviews import review_of
 from webhooks import engine
 from webhooks.kube.quantity import QuantityError
+from webhooks.review.decision import Decision
+from webhooks.review.finding import Finding, Outcome
 from webhooks.review.request import Phase
 from webhooks.server import wire
-from webhooks.server.metrics import Metrics
+from webhooks.server.metrics import MOST_VIOLATION_SERIES, Metrics
 from webhooks.server.policy_file import PolicyFile
 from webhooks.server.webhook import Webhook
 
@@ -59,3 +61,12 @@ async def test_our_own_failure_is_a_500_and_never_a_denial(aiohttp_client):
     client = await aiohttp_client(RawTestServer(Webhook(POLICY, FACTS, Metrics(), broken).handle))
     response = await client.post("/mutate", json=review_of(pod(priorityClassName="absent")))
     assert (response.status, "hunter2" in await response.text()) == (500, False)
+
+
+def test_violations_are_counted_in_a_bounded_number_of_series():
+    metrics, denial = Metrics(), Decision([Finding("requests/cap", "ExceedsMaxPod", Outcome.DENY, "")])
+    for index in range(MOST_VIOLATION_SERIES + 50):
+        metrics.count("validate", "Pod", f"team-{index}", "denied", denial, 0)
+    (family,) = (each for each in metrics.registry.collect() if each.name == "kube_admit_violations")
+    counts = {sample.labels["namespace"]: sample.value for sample in family.samples}
+    assert (len(counts), counts["(other)"]) == (MOST_VIOLATION_SERIES + 1, 50)

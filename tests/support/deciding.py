@@ -49,10 +49,10 @@ class Judge:
             return KINDS[value["kind"]], subject_of(value)
         return Kind(custom.kind, value["apiVersion"], custom.resource), read_custom(value, custom)
 
-    def _review(self, phase, value, old=None, user=None, subresource=""):
+    def _review(self, phase, value, old=None, user=None, subresource="", time=0):
         (kind, new), namespace = self._read(value), value["metadata"].get("namespace", "")
         user = user or UserInfo("someone")
-        request = Request(phase, kind, new, old and self._read(old)[1], namespace, subresource, user)
+        request = Request(phase, kind, new, old and self._read(old)[1], namespace, subresource, user, time)
         return engine.review(request, self.policy, self.facts)
 
     def mutate(self, value, **options):
@@ -64,8 +64,8 @@ class Judge:
     def patched(self, value, **options):
         return applied(value, self.mutate(value, **options).patch)
 
-    def create(self, value):
+    def create(self, value, time=None):
         """Through the whole chain, built-in plugins included."""
-        return ApiServer(self.policy, self.facts).create(
+        return ApiServer(self.policy, self.facts, time=time).create(
             KINDS[value["kind"]], subject_of(value), value["metadata"].get("namespace", "")
         )

@@ -150,6 +150,7 @@ def _rules(rng, settings):
     matches = [
         {"namespaces": ["team"]},
         {"namespaces": ["l*", "other"]},
+        {"requesting": ["*/gpu"]},
         {"namespaceSelector": {"matchLabels": {"trust": "none"}}},
         {"podSelector": {"matchLabels": {"tier": "web"}}},
     ]
@@ -179,6 +180,9 @@ def policy(rng):
     sections = {
         "runtimeClass": _rules(rng, lambda: choice_of("", "plain", "heavy", "placed", "sandboxed")),
         "priority": _rules(rng, lambda: choice_of("", "low", "normal", "high")),
+        "placement": _rules(
+            rng, lambda: {"nodeSelector": {"zone": rng.choice("112")}, "tolerations": tolerations(rng)}
+        ),
         "requests": _rules(rng, caps),
         "reservedTaints": [
             {"name": f"r{index}", "key": rng.choice(KEYS)} | rng.choice([{}, {"allow": {"namespaces": ["lab"]}}])

@@ -6,20 +6,22 @@ from typing import Annotated
 import typer
 
 from webhooks import __version__
-from webhooks.cli import audit, certs, check, doctor, init, register, serve, snapshot
+from webhooks.cli import audit, certs, check, doctor, explain, init, policy, register, serve, snapshot
 from webhooks.cli.terminal import complain
-from webhooks.errors import UserError
+from webhooks.errors import FileError, UserError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(init.init)
 app.command()(init.schema)
 app.command()(check.check)
+app.command()(explain.explain)
 app.command()(snapshot.snapshot)
 app.command()(audit.audit)
 app.command()(serve.serve)
 app.command()(register.register)
 app.command()(register.unregister)
 app.command()(doctor.doctor)
+app.add_typer(policy.app, name="policy")
 app.add_typer(certs.app, name="certs")
 
 
@@ -43,7 +45,8 @@ def main() -> None:
     try:
         app()
     except UserError as error:
-        complain(str(error))
+        for each in error.each() if isinstance(error, FileError) else [error]:
+            complain(str(each))
         sys.exit(2)
     except Exception:
         # Python would exit 1, which a script would take for a violation.

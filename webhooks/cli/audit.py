@@ -1,14 +1,37 @@
 """`audit`."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+from typer import Option
 
 from webhooks.cli import inputs, options
 from webhooks.cli.reporting import Output, print_report
 from webhooks.dryrun.results import Report
+from webhooks.errors import UserError
+from webhooks.facts import Facts
+from webhooks.kube import kinds
+from webhooks.kube.objects import Node
+from webhooks.messages.text import suggestion
+from webhooks.policy import Policy
+
+if TYPE_CHECKING:
+    from webhooks.cluster.client import Api
+    from webhooks.dryrun.audit import Audit
 
 
 def audit(
     policy: options.OptionalPolicy = None,
+    namespace: Annotated[
+        str | None,
+        Option("--namespace", "-n", metavar="NAME", help="Only this namespace. [default: all, and the nodes]"),
+    ] = None,
+    rule: Annotated[
+        list[str] | None, Option(metavar="SECTION[/NAME]", help="Only what this rule says. Repeatable.")
+    ] = None,
+    enforce: options.Enforce = False,
+    at: options.At = None,
     output: Output = "text",
     strict: options.Strict = False,
     install_namespace: options.InstallNamespace = "",
@@ -18,31 +41,48 @@ def audit(
     """Judge the workloads, pods and nodes already in the cluster. Read-only."""
     from rich.console import Console
 
-    from webhooks.cluster import inventory
-    from webhooks.cluster.client import Api
-    from webhooks.cluster.live_facts import list_facts
-    from webhooks.dryrun.audit import Audit
-    from webhooks.facts import Facts
-    from webhooks.kube.objects import Node
+    only, moment = options.valid_namespace(namespace) if namespace else "", inputs.moment(at)
 
-    async def examine(api: Api) -> Report:
-        facts = Facts(install_namespace)
-        loaded = await inputs.given_or_installed(api, policy, install_namespace)
-        found = Audit(loaded, facts)
-        for _, fact in await list_facts(api):
-            facts.put(fact)
-            if isinstance(fact, Node):
-                found.add_node(fact)
-        async for item in inventory.workloads(api, loaded):
-            if isinstance(item, inventory.Unlisted):
-                found.add_unlisted(item.kind, item.why)
-            else:
-                found.add_workload(*item)
-        async for pod in inventory.unfinished_pods(api):
-            found.add_pod(pod)
-        return found.report()
+    async def examine(api: "Api") -> Report:
+        loaded = await inputs.given_or_installed(api, policy, install_namespace, enforce=enforce)
+        known = [scope.id for section in loaded.sections for scope in (section, *section.all_rules)]
+        for name in set(rule or ()) - set(known):
+            raise UserError(f"--rule: the policy has no {name!r}; {suggestion(name, known)}")
+        (found,) = await audit_with(api, [loaded], install_namespace, moment, only)
+        return found.report(rule or (), is_partial=bool(only))
 
     with Console(stderr=True).status("Reading the cluster"):
         report = options.with_cluster(kubeconfig, context, examine)
     print_report(report, output, strict=strict)
     raise typer.Exit(report.exit_code(strict=strict))
+
+
+async def audit_with(
+    api: "Api", policies: Sequence[Policy], install_namespace: str, moment: float | None, namespace: str = ""
+) -> "list[Audit]":
+    """One reading of the cluster, judged by each policy. The running pods are taken to be the first one's."""
+    from webhooks.cluster import inventory, live_facts
+    from webhooks.dryrun.api_server import ApiServer
+    from webhooks.dryrun.audit import Audit
+
+    facts = Facts(install_namespace)
+    audits = [Audit(ApiServer(each, facts, time=moment), policies[0]) for each in policies]
+    async for fact in live_facts.readable(api, facts, lambda: {namespace} - {""}):
+        facts.put(fact)
+        if isinstance(fact, Node) and not namespace:
+            for each in audits:
+                each.add_node(fact)
+    inputs.tell_of_unread(facts)
+    if namespace and namespace not in facts.namespaces and facts.has_every(kinds.NAMESPACE):
+        raise UserError(f"there is no namespace {namespace}")
+    for policy, found in zip(policies, audits, strict=True):
+        # Each policy has its own table of custom kinds.
+        async for item in inventory.workloads(api, policy, namespace):
+            if isinstance(item, inventory.Unlisted):
+                found.add_unlisted(item.kind, item.why)
+            else:
+                found.add_workload(*item)
+    async for pod in inventory.unfinished_pods(api, namespace):
+        for each in audits:
+            each.add_pod(pod)
+    return audits

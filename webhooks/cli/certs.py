@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -35,7 +35,7 @@ def issue(
 
 @app.command()
 def status(
-    output: Annotated[Literal["text", "json"], Option("--output", "-o", help="The format.")] = "text",
+    output: options.TextOrJson = "text",
     install_namespace: options.InstallNamespace = "",
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,

@@ -27,6 +27,8 @@ def check(
     render: options.Render = True,
     fix: Annotated[bool, Option("--fix", help="Write each fix into its file, then check again.")] = False,
     diff: Annotated[bool, Option("--diff", help="Print what --fix would write, and change nothing.")] = False,
+    enforce: options.Enforce = False,
+    at: options.At = None,
     output: Output = "text",
     strict: options.Strict = False,
     allow_empty: Annotated[
@@ -45,21 +47,23 @@ def check(
     chosen = Options(
         namespace=namespace,
         user=inputs.user(as_user, as_group),
+        time=inputs.moment(at),
         exclude=exclude or (),
         render=render,
         named_must_be_manifests=not allow_empty,
         keep_objects=output in ("json", "yaml"),
     )
-    loaded, facts = inputs.Cluster(cluster, live, install_namespace, kubeconfig, context).policy_and_facts(policy)
-    run = Check(paths, loaded, facts, chosen)
+    source, run = inputs.Cluster(cluster, live, install_namespace, kubeconfig, context), Check(paths, chosen)
+    loaded, facts = source.policy_and_facts(policy, run.namespaces, enforce=enforce)
+    run.use(facts)
     if fix or diff:
-        report = Report.joined(run.parts())
+        report = Report.joined(run.parts(loaded))
         _repair(report, write=not diff)
     if diff:
         for error in report.errors:
             terminal.complain(str(error))
     else:
-        report = print_parts(run.parts(), output, strict=strict, sources=len(run.sources))
+        report = print_parts(run.parts(loaded), output, strict=strict, sources=len(run.sources))
     summary = report.summary
     if not (summary["checked"] or summary["warned"] or report.errors or allow_empty):
         raise UserError("nothing was checked: there is no Pod, workload or Node in these paths")

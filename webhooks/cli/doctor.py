@@ -1,7 +1,7 @@
 """`doctor`."""
 
 import sys
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -19,7 +19,7 @@ def doctor(
     namespace: Annotated[
         str, Option("--namespace", "-n", metavar="NAME", callback=options.valid_namespace, help="For the dry-run pod.")
     ] = "default",
-    output: Annotated[Literal["text", "json"], Option("--output", "-o", help="The format.")] = "text",
+    output: options.TextOrJson = "text",
     strict: options.Strict = False,
     install_namespace: options.InstallNamespace = "",
     kubeconfig: options.Kubeconfig = None,

@@ -1,5 +1,6 @@
 """Getting the policy, the facts and the user that a command works with."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,26 +11,43 @@ from webhooks.facts import Facts
 from webhooks.facts.snapshot import read_snapshot
 from webhooks.kube.objects import UserInfo
 from webhooks.policy import Policy
+from webhooks.policy.exceptions import parse_time
 from webhooks.sections import load_policy
 
 if TYPE_CHECKING:
     from webhooks.cluster.client import Api
 
 
-def _with_cautions_shown(policy: Policy) -> Policy:
+Namespaces = Callable[[], set[str]]
+
+
+def _ready(policy: Policy, *, enforce: bool) -> Policy:
     for caution in policy.cautions():
         complain(str(caution), "warning")
-    return policy
+    return policy.enforcing_everything() if enforce else policy
 
 
-def policy_in(file: str) -> Policy:
-    return _with_cautions_shown(load_policy(file))
+def policy_in(file: str, *, enforce: bool = False) -> Policy:
+    return _ready(load_policy(file), enforce=enforce)
 
 
-async def given_or_installed(api: "Api", file: str | None, namespace: str) -> Policy:
+async def given_or_installed(api: "Api", file: str | None, namespace: str, *, enforce: bool = False) -> Policy:
     from webhooks.cluster.inventory import installed_policy
 
-    return policy_in(file) if file else _with_cautions_shown(await installed_policy(api, namespace))
+    return _ready(load_policy(file) if file else await installed_policy(api, namespace), enforce=enforce)
+
+
+def moment(at: str | None) -> float | None:
+    try:
+        return parse_time(at) if at else None
+    except ValueError as error:
+        raise UserError(f"--at: {error}") from None
+
+
+def tell_of_unread(facts: Facts) -> None:
+    if facts.unread:
+        unread = ", ".join(sorted(kind.resource for kind in facts.unread))
+        complain(f"you may not list {unread}; what rests on them is reported as UnknownFact", "warning")
 
 
 def user(name: str | None, groups: list[str] | None) -> UserInfo | None:
@@ -52,29 +70,32 @@ class Cluster:
         if self.snapshot and self.live:
             raise UserError("--cluster and --live both supply the facts; pass one")
 
-    def facts(self) -> Facts:
+    def facts(self, namespaces: Namespaces = set) -> Facts:
+        """`namespaces` is asked only for a user who may not read them all."""
         if self.live:
-            return options.with_cluster(self.kubeconfig, self.context, self.live_facts)
+            return options.with_cluster(self.kubeconfig, self.context, lambda api: self.live_facts(api, namespaces))
         facts = Facts(self.install_namespace, complete=bool(self.snapshot))
         for fact in read_snapshot(self.snapshot) if self.snapshot else []:
             facts.put(fact)
         return facts
 
-    async def live_facts(self, api: "Api") -> Facts:
-        from webhooks.cluster.live_facts import list_facts
+    async def live_facts(self, api: "Api", namespaces: Namespaces) -> Facts:
+        from webhooks.cluster.live_facts import readable
 
         facts = Facts(self.install_namespace)
-        for _, fact in await list_facts(api):
+        async for fact in readable(api, facts, namespaces):
             facts.put(fact)
+        tell_of_unread(facts)
         return facts
 
-    def policy_and_facts(self, file: str | None) -> tuple[Policy, Facts]:
+    def policy_and_facts(self, file: str | None, namespaces: Namespaces, *, enforce: bool) -> tuple[Policy, Facts]:
         if file:
-            return policy_in(file), self.facts()
+            return policy_in(file, enforce=enforce), self.facts(namespaces)
         if not self.live:
             raise UserError("no policy: pass --policy, or --live to use the installed one")
 
         async def read(api: "Api") -> tuple[Policy, Facts]:
-            return await given_or_installed(api, None, self.install_namespace), await self.live_facts(api)
+            policy = await given_or_installed(api, None, self.install_namespace, enforce=enforce)
+            return policy, await self.live_facts(api, namespaces)
 
         return options.with_cluster(self.kubeconfig, self.context, read)

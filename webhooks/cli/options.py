@@ -69,6 +69,9 @@ AsUser = Annotated[
 AsGroup = Annotated[list[str] | None, Option(metavar="GROUP", help="A group of that user. Repeatable.")]
 Exclude = Annotated[list[str] | None, Option(metavar="GLOB", help="Pass over these files and folders. Repeatable.")]
 Render = Annotated[bool, Option(help="Build kustomizations and render charts, or else read their files as they are.")]
+Enforce = Annotated[bool, Option("--enforce", help="Judge as if every warn were enforce.")]
+At = Annotated[str | None, Option(metavar="TIME", help="The date or time by which exceptions expire. [default: now]")]
+TextOrJson = Annotated[Literal["text", "json"], Option("--output", "-o", help="The format.")]
 Strict = Annotated[bool, Option("--strict", help="Exit 1 on warnings too.")]
 Settle = Annotated[
     float, Option(metavar="SECONDS", min=0, max=86400, help="The pause between the stages of a CA change.")

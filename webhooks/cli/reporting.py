@@ -14,10 +14,10 @@ Output = Annotated[Format, Option("--output", "-o", help="The report's format.")
 
 
 def print_report(report: Report, output: Format, *, strict: bool) -> None:
-    from webhooks.dryrun import ci_reports, data_reports, text_report
+    from webhooks.dryrun import audit_report, ci_reports, data_reports
 
     renderers = {
-        "text": lambda: text_report.render(report, terminal.paint_for(sys.stdout), terminal.width()),
+        "text": lambda: audit_report.render(report, terminal.lines()) + terminal.lines().summary(report),
         "json": lambda: data_reports.as_json(report),
         "yaml": lambda: data_reports.as_yaml(report),
         "sarif": lambda: ci_reports.as_sarif(report),
@@ -42,21 +42,19 @@ def print_asides(report: Report) -> None:
 
 def print_parts(parts: Iterable[Report], output: Format, *, strict: bool, sources: int) -> Report:
     """Text is printed as it comes, and only the counts are kept."""
-    from webhooks.dryrun import text_report
-
     if output != "text":
         report = Report.joined(terminal.progress(parts, "Checking", sources))
         print_report(report, output, strict=strict)
         return report
-    paint, width = terminal.paint_for(sys.stdout), terminal.width()
+    lines = terminal.lines()
 
     def printed() -> Iterator[Report]:
         # On a terminal the results themselves show the progress.
         for part in parts if sys.stdout.isatty() else terminal.progress(parts, "Checking", sources):
-            terminal.emit(text_report.results(part, paint, width))
+            terminal.emit(lines.results(part))
             yield part
 
     report = Report.joined(printed(), counts_only=True)
-    terminal.emit(text_report.summary(report, paint))
+    terminal.emit(lines.summary(report))
     print_asides(report)
     return report

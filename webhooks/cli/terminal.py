@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable
 from typing import TextIO, TypeVar
 
+from webhooks.dryrun.text_report import Lines
 from webhooks.messages.text import Paint, printable
 
 T = TypeVar("T")
@@ -18,14 +19,18 @@ def paint_for(stream: TextIO) -> Paint:
     return Paint(enabled=stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb")
 
 
-def width() -> int | None:
-    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+def lines() -> Lines:
+    return Lines(paint_for(sys.stdout), shutil.get_terminal_size().columns if sys.stdout.isatty() else None)
 
 
 def emit(text: str) -> None:
     """As UTF-8 whatever the locale, since that is what the formats require."""
     sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     sys.stdout.buffer.flush()
+
+
+def emit_lines(texts: Iterable[str]) -> None:
+    emit("".join(f"{text}\n" for text in texts))
 
 
 def printable_lines(text: str) -> str:

@@ -57,6 +57,7 @@ class Api:
     def __init__(self, client: Any) -> None:
         self._client = client
         self.host: str = client.configuration.host
+        self.namespace = "default"
 
     @contextlib.asynccontextmanager
     async def request(

@@ -9,12 +9,25 @@ from webhooks.kube import kinds
 from webhooks.kube.custom_kinds import CustomKind
 from webhooks.kube.objects import Pod, Struct
 from webhooks.kube.workloads import Workload
+from webhooks.messages.text import suggestion
 from webhooks.policy import Policy
-from webhooks.review.subjects import CustomWorkload
+from webhooks.review.request import SUBJECT_TYPES
+from webhooks.review.subjects import CustomWorkload, Reviewed
 from webhooks.review.templates import read_custom
 from webhooks.sections import parse_policy
 
 POLICY_CONFIG_MAP = "kube-admit-policy"
+_SHORT_NAMES = {
+    "po": "pod",
+    "no": "node",
+    "deploy": "deployment",
+    "rs": "replicaset",
+    "rc": "replicationcontroller",
+    "sts": "statefulset",
+    "ds": "daemonset",
+    "cj": "cronjob",
+    "ksvc": "service.serving.knative.dev",
+}
 
 
 class Unlisted(Struct, frozen=True):
@@ -31,7 +44,12 @@ class _ConfigMap(Struct, frozen=True):
 
 async def installed_policy(api: Api, namespace: str) -> Policy:
     name = f"ConfigMap {namespace}/{POLICY_CONFIG_MAP}"
-    found = await api.get(kinds.CONFIG_MAP, _ConfigMap, POLICY_CONFIG_MAP, namespace)
+    try:
+        found = await api.get(kinds.CONFIG_MAP, _ConfigMap, POLICY_CONFIG_MAP, namespace)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        raise UserError(f"you may not read {name}. Pass --policy, or ask to be in the chart's policyReaders") from None
     if found is None or "policy.yaml" not in found.data:
         raise UserError(f"no policy: there is no {name} with a policy.yaml. Pass --policy, or --install-namespace")
     return parse_policy(name, found.data["policy.yaml"].encode())
@@ -56,6 +74,39 @@ def _unlisted(kind: kinds.Kind, error: ApiError) -> Unlisted:
     return Unlisted(kind, "you are not allowed to list it" if error.status == 403 else "its API is unavailable")
 
 
+async def _served(api: Api) -> dict[str, list[_Version]]:
+    return {group.name: group.versions for group in (await api.read("/apis", _Groups)).groups}
+
+
+async def one(api: Api, policy: Policy, target: str, namespace: str) -> tuple[kinds.Kind, Reviewed]:
+    """`target` is KIND/NAME, where the kind may be its name, its plural or its short name, with `.GROUP` or not."""
+    wanted, _, name = target.partition("/")
+    wanted = _SHORT_NAMES.get(wanted.lower(), wanted.lower())
+
+    def is_wanted(kind: str, resource: str, group: str) -> bool:
+        return any(wanted in (each, f"{each}.{group}") for each in (kind.lower(), resource))
+
+    missing = UserError(
+        f"there is no {target} in namespace {namespace}. For one that was denied, pass its manifest with -f"
+    )
+    if not name:
+        raise UserError(f"{target!r} is not KIND/NAME, as in deployment/web")
+    for kind, type_ in SUBJECT_TYPES.items():
+        if is_wanted(kind.name, kind.resource, kind.group):
+            if value := await api.get(kind, type_, name, "" if kind is kinds.NODE else namespace):
+                return kind, value
+            raise UserError(f"there is no {target}") if kind is kinds.NODE else missing
+    customs = [each for each in policy.custom_kinds.values() if is_wanted(each.kind, each.resource, each.group)]
+    if not customs:
+        known = [each.name for each in SUBJECT_TYPES] + [kind for _, kind in policy.custom_kinds]
+        raise UserError(f"{wanted!r} is not a kind that the policy judges; {suggestion(wanted, known)}")
+    for version in (await _served(api)).get(customs[0].group, []):
+        kind = kinds.Kind(customs[0].kind, version.group_version, customs[0].resource)
+        if found := await api.get(kind, dict[str, Any], name, namespace if customs[0].is_namespaced else ""):
+            return kind, read_custom(found, customs[0])
+    raise missing
+
+
 async def _custom(api: Api, custom: CustomKind, versions: list[_Version], namespace: str) -> AsyncIterator[Item]:
     """From the first version that serves it. A group's versions come in order of preference."""
     for version in versions:
@@ -78,7 +129,7 @@ async def workloads(api: Api, policy: Policy, namespace: str = "") -> AsyncItera
                 yield kind, workload
         except ApiError as error:
             yield _unlisted(kind, error)
-    served = {group.name: group.versions for group in (await api.read("/apis", _Groups)).groups}
+    served = await _served(api)
     for custom in policy.custom_kinds.values():
         if custom.is_namespaced or not namespace:
             async for item in _custom(api, custom, served.get(custom.group, []), namespace):

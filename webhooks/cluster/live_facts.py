@@ -2,11 +2,11 @@
 
 import asyncio
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 
 import msgspec
 
-from webhooks.cluster.client import Api, ApiError
+from webhooks.cluster.client import Api, ApiError, ignoring
 from webhooks.cluster.watch import Watch
 from webhooks.facts import FACT_TYPES, Fact, Facts
 from webhooks.kube import kinds
@@ -31,6 +31,32 @@ async def who_am_i(api: Api) -> UserInfo:
 
 async def list_facts(api: Api) -> list[tuple[kinds.Kind, Fact]]:
     return [(kind, fact) for kind, target in FACT_TYPES.items() async for fact in api.each(kind, target)]
+
+
+async def readable(api: Api, facts: Facts, namespaces: Callable[[], set[str]]) -> AsyncIterator[Fact]:
+    """What this user may read. A kind that they may not list is added to `facts.unread`."""
+    names: list[str] | None = None
+    for kind, target in FACT_TYPES.items():
+        with ignoring(403):
+            async for fact in api.each(kind, target):
+                yield fact
+            continue
+        facts.unread.add(kind)
+        if kind not in (kinds.NAMESPACE, kinds.LIMIT_RANGE):
+            continue
+        # Rights in one namespace reach that namespace's own object, and its LimitRanges.
+        names = sorted(filter(is_name, namespaces())) if names is None else names
+        refused = set(names)
+        for name in names:
+            with ignoring(403):
+                if kind is kinds.LIMIT_RANGE:
+                    async for fact in api.each(kind, target, namespace=name):
+                        yield fact
+                elif found := await api.get(kind, target, name):
+                    yield found
+                refused.remove(name)
+        if names and not refused and kind is kinds.LIMIT_RANGE:
+            facts.unread.remove(kind)
 
 
 class LiveFacts:

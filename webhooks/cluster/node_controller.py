@@ -4,11 +4,10 @@ Each write is a compare-and-swap on a fresh read, so replicas need no leader and
 """
 
 import asyncio
-import hashlib
 from collections.abc import Callable
-from datetime import UTC, datetime
 
 from webhooks import registration
+from webhooks.cluster import events
 from webhooks.cluster.client import Api, ApiError, ignoring
 from webhooks.cluster.daemon_sets import DaemonSetTracker
 from webhooks.cluster.registrar import Configuration
@@ -132,21 +131,6 @@ class NodeController:
                 self._told.setdefault(name, set()).add(notice)
 
     async def _record(self, node: Node, notice: Notice) -> None:
-        """The name is derived from the content, so replicas that notice the same thing record it once."""
         logs.write(logs.Level.INFO, notice.message, node=node.metadata.name, reason=notice.reason)
-        digest = hashlib.sha256(f"{node.metadata.uid} {notice.message}".encode()).hexdigest()[:24]
-        now = datetime.now(UTC).replace(microsecond=0)
-        with ignoring(409):
-            await self._api.create(
-                kinds.EVENT,
-                "default",
-                metadata={"name": f"kube-admit.{digest}"},
-                involvedObject=kinds.NODE.manifest(name=node.metadata.name, uid=node.metadata.uid),
-                type=notice.type,
-                reason=notice.reason,
-                message=notice.message,
-                source={"component": registration.NAME},
-                firstTimestamp=now,
-                lastTimestamp=now,
-                count=1,
-            )
+        about = events.Involved(*kinds.NODE.type_meta, node.metadata.name, node.metadata.uid)
+        await events.record(self._api, about, notice.type, notice.reason, notice.message)

@@ -1,5 +1,6 @@
 """Whether the cluster has what the policy counts on."""
 
+import time
 from collections.abc import AsyncIterator, Iterator
 
 from webhooks.cluster.live_facts import who_am_i
@@ -10,13 +11,14 @@ from webhooks.kube.objects import Versioned
 from webhooks.kube.tolerations import untolerated
 from webhooks.kube.workloads import DaemonSet
 from webhooks.messages.text import listing
+from webhooks.policy.exceptions import expiry_cautions
 from webhooks.sections.node_identity import NodeIdentity, upkeep
 from webhooks.sections.priority import Priority
 from webhooks.sections.runtime_class import RuntimeClasses
 
 
 async def policy(exam: Examination) -> AsyncIterator[Diagnosis]:
-    for caution in exam.policy.cautions():
+    for caution in (*exam.policy.cautions(), *expiry_cautions(exam.policy.exceptions, time.time())):
         yield warning(f"{dotted(caution.path)}: {caution.problem}", caution.remedy)
 
 

@@ -1,6 +1,7 @@
 """A CREATE as the API server would carry it out, with the engine in the place of our webhooks."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
@@ -17,14 +18,20 @@ from webhooks.review.decision import Created, Decision
 from webhooks.review.finding import Finding, Outcome, Reason, sort_out
 from webhooks.review.request import Phase, Request
 from webhooks.review.subjects import Reviewed, Subject, subjects_of
+from webhooks.review.trace import Trace
 from webhooks.sections.node_identity import marks
 
 
 class ApiServer:
-    def __init__(self, policy: Policy, facts: FactsView, user: UserInfo | None = None) -> None:
-        self.policy, self._facts, self._user = policy, facts, user
+    def __init__(
+        self, policy: Policy, facts: FactsView, user: UserInfo | None = None, time: float | None = None
+    ) -> None:
+        self.policy, self.facts, self._user = policy, facts, user
+        self.time = datetime.now(UTC).timestamp() if time is None else time
+        self._trace: Trace | None = None
 
-    def create(self, kind: kinds.Kind, value: Reviewed, namespace: str) -> Verdict:
+    def create(self, kind: kinds.Kind, value: Reviewed, namespace: str, trace: Trace | None = None) -> Verdict:
+        self._trace = trace
         if isinstance(value, Node):
             return self._create_node(value)
         if isinstance(value, Pod):
@@ -34,8 +41,10 @@ class ApiServer:
     def _call(
         self, phase: Phase, kind: kinds.Kind, value: Reviewed, namespace: str, user: UserInfo | None = None
     ) -> Decision:
-        request = Request(phase, kind, value, namespace=namespace, user=self._user or user or UserInfo())
-        return engine.review(request, self.policy, self._facts)
+        request = Request(
+            phase, kind, value, namespace=namespace, user=self._user or user or UserInfo(), time=self.time
+        )
+        return engine.review(request, self.policy, self.facts, self._trace)
 
     def _create_node(self, node: Node) -> Verdict:
         # The TaintNodesByCondition plugin runs first.
@@ -55,20 +64,20 @@ class ApiServer:
                 draft.adopt(mutation.patched, mutation.patch)
             return mutation.allowed
 
-        given, refusals = chain.admit(draft, namespace, self._facts, webhook)
+        given, refusals = chain.admit(draft, namespace, self.facts, webhook)
         return Created(subject, draft.pod, given, mutation.sources, draft.operations, refusals), mutation
 
     def _create_pod(self, written: Pod, namespace: str) -> Verdict:
         created, mutation = self._mutated(Subject(written), namespace)
         last = self._call(Phase.VALIDATE, kinds.POD, created.pod, namespace) if mutation.allowed else mutation
-        said = [*mutation.warnings, *last.violations, *last.warnings]
+        said = [*mutation.warnings, *last.violations, *last.warnings, *last.excepted]
         if said:
             as_written = chain.as_written(written.spec, created.pod.spec)
             said = [replace(each, path=as_written(each.path)) for each in said]
-        violations, warnings = sort_out([*self._refusals(created, namespace, Outcome.DENY, said), *said])
+        violations, warnings, excepted = sort_out([*self._refusals(created, namespace, Outcome.DENY, said), *said])
         # The engine wrote its fix for the pod as defaulted.
         fix = last.fix and replace(last.fix, operations=lowering.operations(written.spec, last.fix.requests))
-        return Verdict(violations, warnings, created.patch, mutation.applied, fix, created.changes, [created])
+        return Verdict(violations, warnings, created.patch, mutation.applied, fix, created.changes, [created], excepted)
 
     def _create_workload(self, kind: kinds.Kind, workload: Reviewed, namespace: str) -> Verdict:
         decision = self._call(Phase.VALIDATE, kind, workload, namespace)
@@ -77,7 +86,9 @@ class ApiServer:
         said = [*decision.violations, *decision.warnings]
         # The plugins never look at a template: the workload is accepted, and its controller fails later.
         refused = [finding for each in pods for finding in self._refusals(each, namespace, Outcome.WARN, said)]
-        verdict = Verdict(decision.violations, [*decision.warnings, *refused], fix=decision.fix, pods=pods)
+        verdict = Verdict(
+            decision.violations, [*decision.warnings, *refused], fix=decision.fix, pods=pods, excepted=decision.excepted
+        )
         if not pods:
             return verdict
         applied = list(dict.fromkeys(source for each in pods for source in each.sources))
@@ -85,7 +96,7 @@ class ApiServer:
 
     def _refusals(self, created: Created, namespace: str, outcome: Outcome, said: Sequence[Finding]) -> list[Finding]:
         """Those of the built-in plugins that are certain, and that a rule of ours has not `said` already."""
-        facts, spec = self._facts, created.pod.spec
+        facts, spec = self.facts, created.pod.spec
         findings: list[Finding] = []
         for refusal in dict.fromkeys([*created.refusals, *plugins.validate(spec, namespace, facts)]):
             kind = kinds.PRIORITY_CLASS if refusal.plugin == "Priority" else kinds.RUNTIME_CLASS

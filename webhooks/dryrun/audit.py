@@ -1,37 +1,41 @@
 """`audit`: what the policy would say if the objects in a cluster were created today."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from webhooks import engine
+from webhooks.dryrun import stored
 from webhooks.dryrun.api_server import ApiServer
-from webhooks.dryrun.results import Notice, Report, Result, Skipped, Verdict
-from webhooks.facts import Facts
+from webhooks.dryrun.results import ExceptionUse, Notice, PodResult, Report, Result, Skipped, Verdict
 from webhooks.kube import kinds
 from webhooks.kube.objects import Metadata, Node, OwnerReference, Pod
 from webhooks.kube.workloads import Workload
 from webhooks.policy import Policy
 from webhooks.policy.section import NodeSection
-from webhooks.review.finding import Outcome
+from webhooks.review.finding import Finding, Outcome, sort_out
 from webhooks.review.subjects import CustomWorkload
 
 
 @dataclass
 class _Owner:
+    # Of the workload, or else of its first pod.
     verdict: Verdict
+    templates: list[PodResult]
     pods: int = 0
     # By rule and reason, so that a thousand replicas make one finding.
-    said: set[tuple[str, str, Outcome]] = field(default_factory=set)
+    findings: dict[tuple[str, str, Outcome], list[Finding]] = field(default_factory=dict)
 
 
 class Audit:
     """Takes one object at a time, workloads before pods, and keeps only what it found."""
 
-    def __init__(self, policy: Policy, facts: Facts) -> None:
-        self._policy, self._facts = policy, facts
-        self._api_server = ApiServer(policy, facts)
+    def __init__(self, api_server: ApiServer, admitted_under: Policy | None = None) -> None:
+        """`admitted_under` is the policy whose patches the running pods carry, if that is another."""
+        self._api_server, self._policy, self._facts = api_server, api_server.policy, api_server.facts
+        self._admitted_under = admitted_under or self._policy
         self._controllers: dict[str, OwnerReference] = {}
         # By namespace, kind, name and group.
         self._owners: dict[tuple[str, str, str, str], _Owner] = {}
@@ -48,10 +52,8 @@ class Audit:
         if metadata.controller or self._is_exempt(metadata):
             self._skipped += 1
         else:
-            self._add(
-                (metadata.namespace, kind.name, metadata.name, kind.group),
-                self._api_server.create(kind, workload, metadata.namespace),
-            )
+            key = metadata.namespace, kind.name, metadata.name, kind.group
+            self._add(key, self._api_server.create(kind, workload, metadata.namespace))
 
     def add_unlisted(self, kind: kinds.Kind, why: str) -> None:
         self._unlisted.append((kind, why))
@@ -61,7 +63,8 @@ class Audit:
         if pod.is_mirror or self._is_exempt(metadata):
             self._skipped += 1
             return
-        verdict = self._api_server.create(kinds.POD, _as_written(pod), metadata.namespace)
+        sent = stored.as_sent(pod, self._admitted_under, self._facts)
+        verdict = self._api_server.create(kinds.POD, sent, metadata.namespace)
         top = metadata.controller or OwnerReference(kinds.POD.name, metadata.name)
         seen = set()
         while top.uid in self._controllers and top.uid not in seen:
@@ -73,50 +76,56 @@ class Audit:
 
     def add_node(self, node: Node) -> None:
         if any(isinstance(each, NodeSection) for each in self._policy.sections):
-            self._add(
-                ("", kinds.NODE.name, node.metadata.name, ""),
-                Verdict(warnings=engine.inspect(node, self._policy, self._facts)),
-            )
+            findings = engine.inspect(node, self._policy, self._facts)
+            self._add(("", kinds.NODE.name, node.metadata.name, ""), Verdict(warnings=findings))
         else:
             self._skipped += 1
 
     def _add(self, key: tuple[str, str, str, str], verdict: Verdict) -> _Owner:
-        owner = self._owners.setdefault(key, _Owner(replace(verdict, violations=[], warnings=[], changes=(), pods=())))
-        violations, warnings = (
-            [each for each in findings if (each.rule, each.reason, each.outcome) not in owner.said]
-            for findings in (verdict.violations, verdict.warnings)
-        )
-        if violations or warnings:
-            owner.said |= {(each.rule, each.reason, each.outcome) for each in (*violations, *warnings)}
-            before = owner.verdict
-            owner.verdict = replace(
-                before, violations=[*before.violations, *violations], warnings=[*before.warnings, *warnings]
-            )
+        if key not in self._owners:
+            templates = [PodResult(each.subject.path, each.patch, each.sources) for each in verdict.pods]
+            self._owners[key] = _Owner(verdict.without_pods(), templates)
+        owner = self._owners[key]
+        found: dict[tuple[str, str, Outcome], list[Finding]] = {}
+        for finding in (*verdict.findings, *verdict.excepted):
+            found.setdefault((finding.rule, finding.reason, finding.outcome), []).append(finding)
+        owner.findings = owner.findings | {key: each for key, each in found.items() if key not in owner.findings}
         return owner
 
-    def report(self) -> Report:
-        results = [
-            Result(kind, namespace, name, owner.verdict, pods=owner.pods if namespace else None)
-            for (namespace, kind, name, _), owner in sorted(self._owners.items())
-        ]
-        skipped = [Skipped(api_version=kind.api_version, kind=kind.name, why=why) for kind, why in self._unlisted]
-        notices = [
-            Notice(None, None, f"{kind.name} of {kind.api_version} is not audited: {why}", is_grave=True)
-            for kind, why in self._unlisted
-        ]
-        return Report(results, skipped, notices=notices, unlisted=Counter(skipped=self._skipped), is_audit=True)
+    def report(self, rules: Sequence[str] = (), *, is_partial: bool = False) -> Report:
+        """With `rules`, only what those rules or sections say. A partial audit cannot call an exception unused."""
+        results = [_result(key, owner, rules) for key, owner in sorted(self._owners.items())]
+        report = Report(results, unlisted=Counter(skipped=self._skipped), is_audit=True)
+        for kind, why in self._unlisted:
+            report.skipped.append(Skipped(api_version=kind.api_version, kind=kind.name, why=why))
+            report.notices.append(Notice(None, None, f"{kind.name} of {kind.api_version} is not audited: {why}", True))
+        users: dict[str, list[str]] = {}
+        for result in results:
+            for name in {each.exception for each in (*result.findings, *result.verdict.excepted)}:
+                users.setdefault(name, []).append(result.title)
+        for exception in self._policy.exceptions:
+            if exception.name in users or not (is_partial or rules):
+                notice = exception.notice(self._api_server.time)
+                use = ExceptionUse(
+                    exception.name, exception.expires, exception.reason, notice, users.get(exception.name, [])
+                )
+                report.exceptions.append(use)
+                report.notices += [Notice(None, None, notice, is_grave=True)] if notice else []
+        return report
 
 
-def _as_written(pod: Pod) -> Pod:
-    """Undo what admission and the scheduler filled in, since a new pod would get today's values."""
-    spec, written = pod.spec, pod.metadata.written
-    chose_priority = not written or any(each.priority_class_name for each in written)
-    spec = replace(
-        spec,
-        priority_class_name=spec.priority_class_name if chose_priority else None,
-        priority=None,
-        preemption_policy=None,
-        overhead=None,
-        node_name=spec.node_name if any(each.node_name for each in written) else None,
+def _result(key: tuple[str, str, str, str], owner: _Owner, rules: Sequence[str]) -> Result:
+    def is_wanted(rule: str) -> bool:
+        return not rules or rule in rules or rule.partition("/")[0] in rules
+
+    namespace, kind, name, _ = key
+    violations, warnings, excepted = sort_out(
+        each for group in owner.findings.values() for each in group if is_wanted(each.rule)
     )
-    return replace(pod, spec=spec)
+    verdict = replace(owner.verdict, violations=violations, warnings=warnings, excepted=excepted)
+    templates = owner.templates
+    if rules:
+        templates = [pod.of_rules(is_wanted) for pod in templates]
+        fix = verdict.fix if any(each.caps for each in verdict.findings) else None
+        verdict = replace(verdict, patch=templates[0].patch if templates else (), fix=fix)
+    return Result(kind, namespace, name, verdict, templates=templates, pods=owner.pods if namespace else None)

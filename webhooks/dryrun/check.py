@@ -10,16 +10,18 @@ from dataclasses import dataclass
 
 from webhooks.dryrun import reading, sources
 from webhooks.dryrun.api_server import ApiServer
-from webhooks.dryrun.judging import Judge
-from webhooks.dryrun.results import Report
+from webhooks.dryrun.judging import Judge, read_object
+from webhooks.dryrun.results import Origin, Report
 from webhooks.dryrun.sources import Source
-from webhooks.errors import FileError
+from webhooks.errors import FileError, Mistakes
 from webhooks.facts import FACT_KINDS, Facts
 from webhooks.facts.snapshot import read_fact
 from webhooks.kube import kinds
+from webhooks.kube.fields import FieldError
 from webhooks.kube.objects import UserInfo
 from webhooks.manifests import files
 from webhooks.policy import Policy
+from webhooks.review.subjects import Reviewed
 
 # A Node among the files is there to be judged, and says nothing of the cluster.
 _FILE_FACTS = {type_meta: kind for type_meta, kind in FACT_KINDS.items() if kind is not kinds.NODE}
@@ -31,6 +33,7 @@ _OBJECTS_PER_PART = 200
 class Options:
     namespace: str = "default"
     user: UserInfo | None = None
+    time: float | None = None
     exclude: Sequence[str] = ()
     render: bool = True
     named_must_be_manifests: bool = True
@@ -39,19 +42,31 @@ class Options:
 
 
 class Check:
-    def __init__(self, paths: Iterable[str], policy: Policy, facts: Facts, options: Options) -> None:
-        """Facts among the files are added to `facts`, whatever their order, as one apply would create them."""
-        self._options, self._opening = options, Report()
+    def __init__(self, paths: Iterable[str], options: Options) -> None:
+        self._options, self._opening, self._facts = options, Report(), Facts(complete=False)
         self.sources = sources.find(
             paths, self._opening, namespace=options.namespace, exclude=options.exclude, render=options.render
         )
+
+    def namespaces(self) -> set[str]:
+        """Those that the objects are in. It costs one more reading."""
+        names = set()
+        for source in self.sources:
+            with contextlib.suppress(FileError):
+                for found in reading.objects_in(source):
+                    if all(found.manifest.type_meta):
+                        names.add(found.manifest.namespace or self._options.namespace)
+        return names
+
+    def use(self, facts: Facts) -> None:
+        """Facts among the files are added to `facts`, whatever their order, as one apply would create them."""
         # A namespace that the facts lack is yet to be made, with labels that nobody here knows.
         facts.unread.add(kinds.NAMESPACE)
         for source in self.sources:
             # The second reading reports a file's faults.
             with contextlib.suppress(FileError):
                 self._add_facts(source, facts)
-        self._facts, self._policy = facts, policy
+        self._facts = facts
 
     def _add_facts(self, source: Source, facts: Facts) -> None:
         if not _MAY_HOLD_A_FACT.search(files.decode(source.path, source.read())):
@@ -66,7 +81,9 @@ class Check:
     def _parts_of(self, source: Source, policy: Policy) -> Iterator[Report]:
         options, part = self._options, Report()
         judge = Judge(
-            ApiServer(policy, self._facts, options.user), options.namespace, keep_objects=options.keep_objects
+            ApiServer(policy, self._facts, options.user, options.time),
+            options.namespace,
+            keep_objects=options.keep_objects,
         )
         try:
             for count, found in enumerate(reading.objects_in(source), 1):
@@ -78,12 +95,25 @@ class Check:
             part.errors.append(FileError(sources.shown(source.path), error.line, error.cause))
         yield part
 
-    def parts(self, policy: Policy | None = None) -> Iterator[Report]:
+    def parts(self, policy: Policy) -> Iterator[Report]:
         """The report in pieces and in order, so that a caller need not hold it all."""
         yield self._opening
         for source in self.sources:
-            yield from self._parts_of(source, policy or self._policy)
+            yield from self._parts_of(source, policy)
+
+    def objects(self, policy: Policy) -> Iterator[tuple[kinds.Kind, Reviewed, str, Origin]]:
+        """Those that the policy judges, each with its namespace. The first fault is raised."""
+        if self._opening.errors:
+            raise Mistakes(self._opening.errors)
+        for found in (each for source in self.sources for each in reading.objects_in(source)):
+            try:
+                if read := read_object(found.manifest, policy, self._options.namespace):
+                    yield *read, found.origin()
+            except FieldError as error:
+                raise FileError(found.file, found.line(error.path), str(error)) from None
 
 
 def check(paths: Iterable[str], policy: Policy, facts: Facts, options: Options | None = None) -> Report:
-    return Report.joined(Check(paths, policy, facts, options or Options()).parts())
+    run = Check(paths, options or Options())
+    run.use(facts)
+    return Report.joined(run.parts(policy))

@@ -1,8 +1,7 @@
 """Reports for CI systems: SARIF, JUnit and GitHub's annotations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
-from typing import Literal
 from urllib.parse import quote
 from xml.etree import ElementTree
 
@@ -10,12 +9,16 @@ import msgspec
 
 from webhooks import __version__
 from webhooks.dryrun.results import Report
+from webhooks.errors import FileError
 from webhooks.manifests.files import STDIN, to_json
 from webhooks.messages.text import printable
 
+# As SARIF names them.
+_LEVELS = {"denied": "error", "warning": "warning", "excepted": "note"}
+
 
 class _Annotation(msgspec.Struct, frozen=True):
-    level: Literal["error", "warning"]
+    level: str
     rule: str
     subject: str
     message: str
@@ -29,10 +32,9 @@ def _annotations(report: Report) -> Iterator[_Annotation]:
     for notice in report.notices:
         yield _Annotation("warning", "manifest", "cluster", printable(notice.message), notice.file, notice.line)
     for result in report.results:
-        for index, finding in enumerate(result.findings):
-            level: Literal["error", "warning"] = "error" if index < len(result.verdict.violations) else "warning"
+        for label, finding in result.verdict.labelled():
             message = printable(f"{result.title}: {finding.message}")
-            yield _Annotation(level, finding.rule, result.title, message, result.file, result.line(finding))
+            yield _Annotation(_LEVELS[label], finding.rule, result.title, message, result.file, result.line(finding))
 
 
 def _sarif_location(annotation: _Annotation) -> dict[str, object]:
@@ -69,32 +71,45 @@ def as_github(report: Report) -> str:
         properties = ",".join(
             f"{key}={escaped(str(value), '%:,')}" for key, value in {**place, "title": each.rule}.items() if value
         )
-        lines.append(f"::{each.level} {properties}::{escaped(each.message, '%')}\n")
+        lines.append(f"::{each.level.replace('note', 'notice')} {properties}::{escaped(each.message, '%')}\n")
     return "".join(lines) + ", ".join(f"{count} {what}" for what, count in report.summary.items()) + "\n"
 
 
+class JUnit:
+    def __init__(self, errors: Iterable[FileError]) -> None:
+        self._root = ElementTree.Element("testsuites")
+        self._suite = ElementTree.SubElement(self._root, "testsuite", name="kube-admit")
+        for error in errors:
+            ElementTree.SubElement(self.add(error.file, "readable"), "error", message=printable(str(error)))
+
+    def add(
+        self, group: str, name: str, failure: tuple[str, Sequence[str]] | None = None, output: Sequence[str] = ()
+    ) -> ElementTree.Element:
+        """A failure is its type and its lines, which like those of the output must be printable already."""
+        case = ElementTree.SubElement(self._suite, "testcase", classname=printable(group), name=printable(name))
+        if failure:
+            kind, lines = failure
+            ElementTree.SubElement(case, "failure", type=kind, message=lines[0]).text = "\n".join(lines)
+        if output:
+            ElementTree.SubElement(case, "system-out").text = "\n".join(output)
+        return case
+
+    def text(self) -> str:
+        for attribute, path in (("tests", "testcase"), ("failures", "*/failure"), ("errors", "*/error")):
+            self._suite.set(attribute, str(len(self._suite.findall(path))))
+        ElementTree.indent(self._root)
+        data: bytes = ElementTree.tostring(self._root, encoding="utf-8", xml_declaration=True)
+        return data.decode() + "\n"
+
+
 def as_junit(report: Report, *, strict: bool) -> str:
-    root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(root, "testsuite", name="kube-admit")
-    for error in report.errors:
-        case = ElementTree.SubElement(suite, "testcase", classname=printable(error.file), name="readable")
-        ElementTree.SubElement(case, "error", message=printable(str(error)))
+    junit = JUnit(report.errors)
     for notice in report.notices:
-        case = ElementTree.SubElement(suite, "testcase", classname=printable(notice.file or "cluster"), name="notice")
-        ElementTree.SubElement(
-            case, "failure" if strict and notice.is_grave else "skipped", message=printable(str(notice))
-        )
+        lines = [printable(str(notice))]
+        junit.add(notice.file or "cluster", "notice", ("Notice", lines) if strict and notice.is_grave else None, lines)
     for result in report.results:
-        group = printable(result.file or result.namespace or "cluster")
-        case = ElementTree.SubElement(suite, "testcase", classname=group, name=printable(result.title))
-        if failures := result.findings if strict else result.verdict.violations:
-            failure = ElementTree.SubElement(case, "failure", type=failures[0].reason, message=failures[0].message)
-            failure.text = "\n".join(finding.message for finding in failures)
-        if result.verdict.warnings:
-            ElementTree.SubElement(case, "system-out").text = "\n".join(
-                each.message for each in result.verdict.warnings
-            )
-    for attribute, path in (("tests", "testcase"), ("failures", "*/failure"), ("errors", "*/error")):
-        suite.set(attribute, str(len(suite.findall(path))))
-    ElementTree.indent(root)
-    return ElementTree.tostring(root, encoding="utf-8", xml_declaration=True).decode() + "\n"  # type: ignore[no-any-return]
+        failures = result.findings if strict else result.verdict.violations
+        failure = (failures[0].reason, [each.message for each in failures]) if failures else None
+        output = [each.message for each in (*result.verdict.warnings, *result.verdict.excepted)]
+        junit.add(result.file or result.namespace or "cluster", result.title, failure, output)
+    return junit.text()

@@ -2,10 +2,16 @@
 
 import msgspec
 
-from webhooks.dryrun.results import Report, Result
+from webhooks.dryrun.results import PodResult, Report, Result
+from webhooks.dryrun.text_report import field_of
 from webhooks.kube.fields import dotted
 from webhooks.manifests.files import to_json, to_yaml
 from webhooks.review.finding import Finding
+
+
+def _injected(pod: PodResult) -> list[dict[str, str]]:
+    """For each operation of the patch, in order."""
+    return [{"field": field_of(each), "rule": rule} for each, rule in zip(pod.patch, pod.sources, strict=True)]
 
 
 def _result(result: Result) -> dict[str, object]:
@@ -33,9 +39,16 @@ def _result(result: Result) -> dict[str, object]:
         "admitted": result.admitted,
         "fix": verdict.fix.operations if verdict.fix else None,
     }
+    data["excepted"] = [described(each) | {"exception": each.exception} for each in verdict.excepted]
+    data["injected"] = _injected(result.templates[0]) if result.templates else []
+    if result.change:
+        data["change"] = result.change
     if result.origin is None:
         return data if result.pods is None else data | {"pods": result.pods}
-    pods = [{"path": dotted(pod.path), "patch": list(pod.patch), "admitted": pod.admitted} for pod in result.templates]
+    pods = [
+        {"path": dotted(pod.path), "patch": list(pod.patch), "admitted": pod.admitted, "injected": _injected(pod)}
+        for pod in result.templates
+    ]
     return data | {"pods": pods, "renderedFrom": result.origin.rendered_from}
 
 
@@ -45,6 +58,7 @@ def _data(report: Report) -> dict[str, object]:
         "errors": [{"file": error.file, "line": error.line, "message": error.cause} for error in report.errors],
         "summary": {**report.summary, **(report.totals if report.is_audit else {})},
         "skipped": report.skipped,
+        **({"exceptions": report.exceptions} if report.is_audit else {}),
         "notices": [{"file": each.file, "line": each.line, "message": each.message} for each in report.notices],
     }
 

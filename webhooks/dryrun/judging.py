@@ -88,13 +88,15 @@ class Judge:
         stored = pods[0].admitted if pods else None
         if is_shown and isinstance(value, Node):
             stored = admitted.changed(manifest.value, verdict.changes)
-        origin = found.origin(each.path for each in verdict.findings)
+        origin = found.origin(each.path for _, each in verdict.labelled())
         return Result(kind.name, namespace, name, verdict.without_pods(), origin, stored, pods)
 
     def _add_unjudged(self, found: Found, report: Report) -> None:
         manifest, policy = found.manifest, self._api_server.policy
         if (manifest.group, manifest.type_meta[1]) in policy.ignored_kinds:
             _skip(found, report, "the policy's workloadKinds ignores its kind")
+        elif manifest.group == "kube-admit.io":
+            _skip(found, report, "it is a file of kube-admit's own")
         elif meant := unjudged.misspelling(manifest, policy):
             _skip(found, report, meant)
             report.notices.append(Notice(found.file, found.line(("kind",)), f"skipped: {meant}", is_grave=True))

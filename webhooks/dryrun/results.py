@@ -1,7 +1,7 @@
 """What a dry run finds. It is plain data, and holds on to no document."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,13 +26,14 @@ class Verdict(msgspec.Struct, frozen=True):
     changes: Sequence[Operation] = ()
     # The pod, or those that a workload would create. `patch` and `changes` are the first one's.
     pods: Sequence[Created] = ()
+    excepted: Sequence[Finding] = ()
 
     @property
     def findings(self) -> list[Finding]:
         return [*self.violations, *self.warnings]
 
     def labelled(self) -> list[tuple[str, Finding]]:
-        groups = {"denied": self.violations, "warning": self.warnings}
+        groups = {"denied": self.violations, "warning": self.warnings, "excepted": self.excepted}
         return [(label, finding) for label, findings in groups.items() for finding in findings]
 
     def without_pods(self) -> "Verdict":
@@ -61,6 +62,12 @@ class PodResult(msgspec.Struct, frozen=True):
     sources: Sequence[str]
     admitted: dict[str, Any] | None = None
 
+    def of_rules(self, is_wanted: Callable[[str], bool]) -> "PodResult":
+        kept = [index for index, rule in enumerate(self.sources) if is_wanted(rule)]
+        return replace(
+            self, patch=[self.patch[index] for index in kept], sources=[self.sources[index] for index in kept]
+        )
+
 
 class Result(msgspec.Struct, frozen=True):
     kind: str
@@ -76,6 +83,8 @@ class Result(msgspec.Struct, frozen=True):
     pods: int | None = None
     # False for what is listed only to carry the warning that it could not be judged.
     is_judged: bool = True
+    # In a comparison of two policies, how it fares under the second.
+    change: str = ""
 
     @property
     def allowed(self) -> bool:
@@ -121,6 +130,15 @@ class Notice(msgspec.Struct, frozen=True):
         return str(FileError(self.file, self.line, self.message)) if self.file else self.message
 
 
+class ExceptionUse(msgspec.Struct, frozen=True):
+    name: str
+    expires: str
+    reason: str
+    # Given once its end is near or past.
+    notice: str | None
+    workloads: list[str]
+
+
 @dataclass
 class Report:
     results: list[Result] = field(default_factory=list)
@@ -132,6 +150,7 @@ class Report:
     # The counts of results and skipped objects that are not in the lists above.
     unlisted: Counter[str] = field(default_factory=Counter)
     is_audit: bool = False
+    exceptions: list[ExceptionUse] = field(default_factory=list)
 
     @classmethod
     def joined(cls, parts: Iterable["Report"], *, counts_only: bool = False) -> "Report":

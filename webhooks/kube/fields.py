@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from webhooks.messages.text import suggestion
+from webhooks.messages.text import nearest, suggestion
 
 FieldPath = tuple[str | int, ...]
 T = TypeVar("T")
@@ -47,7 +47,18 @@ class FieldError(ValueError):
         self.cause = cause
 
     def under(self, *parents: str | int) -> "FieldError":
-        return FieldError((*parents, *self.path), self.cause)
+        moved = type(self)((*parents, *self.path), self.cause)
+        vars(moved).update(vars(self), path=moved.path)
+        return moved
+
+
+class UnknownField(FieldError):
+    nearest: str | None = None
+
+
+class MissingField(FieldError):
+    # A value that would let the search for other mistakes go on. Empty text asks for any name.
+    stand_in: str | None = None
 
 
 def convert(value: object, target: type[T]) -> T:
@@ -73,11 +84,17 @@ def _explain(value: object, target: Any, error: msgspec.ValidationError) -> Fiel
         return FieldError((), f"{_show(value)} is not valid; {suggestion(str(value), valid)}")
     if isinstance(value, dict) and _is_struct(target):
         names = [field.encode_name for field in msgspec.structs.fields(target)]
-        for key in value.keys() - names if target.__struct_config__.forbid_unknown_fields else ():
-            return FieldError((key,), f"unknown field; {suggestion(key, names)}")
+        for key in value:
+            if key not in names and target.__struct_config__.forbid_unknown_fields:
+                unknown = UnknownField((key,), f"unknown field; {suggestion(key, names)}")
+                unknown.nearest = nearest(key, names)
+                return unknown
         for field in msgspec.structs.fields(target):
             if field.required and field.encode_name not in value:
-                return FieldError((field.encode_name,), "is required")
+                missing = MissingField((field.encode_name,), "is required")
+                if field.type is str or typing.get_origin(field.type) is typing.Literal:
+                    missing.stand_in = (*typing.get_args(field.type), "")[0]
+                return missing
     if wanted := re.match(r"Expected `([a-z| ]+)`, got", str(error)):
         names = [_TYPE_NAMES[name] for name in wanted[1].split(" | ") if name in _TYPE_NAMES]
         hint = "; put it in quotes" if names == ["text"] and isinstance(value, int | float) else ""

@@ -17,6 +17,10 @@ def is_name(text: str) -> bool:
     return _NAME.fullmatch(text) is not None
 
 
+def is_namespace(text: str) -> bool:
+    return _NAMESPACE.fullmatch(text) is not None
+
+
 def is_label_value(text: str) -> bool:
     return not text or _VALUE.fullmatch(text) is not None
 
@@ -26,7 +30,7 @@ def is_extended_resource(name: str) -> bool:
 
 
 def check_namespace(text: str, path: FieldPath) -> None:
-    if not _NAMESPACE.fullmatch(text):
+    if not is_namespace(text):
         raise FieldError(path, f"{text!r} is not a namespace's exact name; use a-z, 0-9 and '-'")
 
 

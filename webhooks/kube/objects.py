@@ -31,6 +31,8 @@ class WrittenSpec(Struct, frozen=True):
     priority_class_name: Present | None = field(default=None, name="f:priorityClassName")
     runtime_class_name: Present | None = field(default=None, name="f:runtimeClassName")
     node_name: Present | None = field(default=None, name="f:nodeName")
+    node_selector: Present | None = field(default=None, name="f:nodeSelector")
+    tolerations: Present | None = field(default=None, name="f:tolerations")
 
 
 class WrittenMetadata(Struct, frozen=True):
@@ -160,6 +162,13 @@ class PodSpec(Struct, frozen=True):
     scheduler_name: str | None = None
     scheduling_gates: list[Present] | None = None
     host_network: bool | None = None
+    service_account_name: str | None = None
+    # The older spelling, which the API server still honours.
+    service_account: str | None = None
+
+    @property
+    def account(self) -> str:
+        return self.service_account_name or self.service_account or "default"
 
     @property
     def required_affinity(self) -> NodeSelector | None:

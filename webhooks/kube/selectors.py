@@ -55,6 +55,13 @@ class LabelSelector(Strict, frozen=True):
             return False
         return all(expression.matches(labels) for expression in self.match_expressions)
 
+    def implies(self, other: "LabelSelector") -> bool:
+        """Whether it asks for all that the other does, as far as their spelling shows."""
+        return other.match_labels.items() <= self.match_labels.items() and all(
+            each in self.match_expressions or (each.key in self.match_labels and each.matches(self.match_labels))
+            for each in other.match_expressions
+        )
+
     def overturning(self, labels: Mapping[str, str]) -> list[dict[str, str]]:
         """Sets of labels whose addition would change the answer."""
         absent = [each for each in self.match_expressions if each.key not in labels]
@@ -77,5 +84,11 @@ Glob = Callable[[str], object]
 
 def compile_globs(globs: Iterable[str]) -> Glob:
     """A test for matching any of the globs, in which only `*` is special."""
-    patterns = [fnmatch.translate(re.sub(r"([\[?])", r"[\1]", glob)) for glob in globs]
-    return re.compile("|".join(patterns) or "(?!)").match
+    globs = list(globs)
+    # Compiling a pattern for each of a thousand tenants would stall the first review.
+    if all("*" not in glob for glob in globs):
+        return frozenset(globs).__contains__
+    if all(glob.find("*") == len(glob) - 1 >= 0 for glob in globs):
+        prefixes = tuple(glob[:-1] for glob in globs)
+        return lambda text: text.startswith(prefixes)
+    return re.compile("|".join(fnmatch.translate(re.sub(r"([\[?])", r"[\1]", glob)) for glob in globs)).match

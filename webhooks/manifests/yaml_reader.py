@@ -54,7 +54,7 @@ class _Resolved(dict[str, scalars.Scalar]):
 class _Reader:
     def __init__(self, text: str) -> None:
         self._loader: Any = yaml.CBaseLoader(text)
-        self._next = self._loader.get_event
+        self._next: Any = self._loader.get_event
         self._resolved = _Resolved()
         self._expanded = 0
         self._anchors: dict[str, tuple[object, int]] = {}

@@ -24,12 +24,23 @@ def plural(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def nearest(word: str, valid: Iterable[str]) -> str | None:
+    by_lower_case = {choice.lower(): choice for choice in valid}
+    # `gpu` is one letter from `cpu`, and still means a GPU.
+    named = [choice for choice in by_lower_case if choice.endswith(f"/{word.lower().removesuffix('s')}")]
+    found = named or difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return by_lower_case[found[0]] if found else None
+
+
 def suggestion(word: str, valid: Iterable[str]) -> str:
     """The nearest valid spelling, or all of them when none is near."""
-    by_lower_case = {choice.lower(): choice for choice in valid}
-    for nearest in difflib.get_close_matches(word.lower(), by_lower_case, n=1):
-        return f"did you mean {by_lower_case[nearest]!r}?"
-    return f"use one of: {', '.join(by_lower_case.values())}"
+    choices = list(valid)
+    found = nearest(word, choices)
+    return f"did you mean {found!r}?" if found else f"use one of: {listing(choices, 30)}"
 
 
 class Paint:

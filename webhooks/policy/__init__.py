@@ -1,17 +1,22 @@
 """What sections share, and the policy that holds them. `webhooks.sections` adds a field for each section."""
 
+import copy
 from collections.abc import Iterator
 from functools import cached_property
 from typing import ClassVar, Literal, TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from webhooks.kube import names
 from webhooks.kube.custom_kinds import CustomKind
+from webhooks.kube.fields import FieldError
 from webhooks.kube.objects import Labels
+from webhooks.kube.selectors import Glob, compile_globs
+from webhooks.policy.exceptions import PolicyException, by_rule
 from webhooks.policy.matching import Compiled
 from webhooks.policy.rule_index import RuleIndex
 from webhooks.policy.section import Caution, Mode, PodSection, Section
+from webhooks.policy.values import check_unique
 from webhooks.policy.workload_kinds import WorkloadKind, check_distinct, table_of
 from webhooks.review.context import Candidates, Grant, PodContext
 
@@ -23,17 +28,23 @@ class Policy(Compiled, frozen=True, kw_only=True):
 
     # The attribute of each section, in the order that they run.
     section_fields: ClassVar[tuple[str, ...]] = ()
+    section_types: ClassVar[tuple[type[Section], ...]] = ()
 
     api_version: Literal["kube-admit.io/v1"]
     kind: Literal["Policy"]
     mode: Mode = "enforce"
     exempt_namespaces: tuple[str, ...] = ()
+    annotate_pods: bool = False
+    exceptions: tuple[PolicyException, ...] = ()
     workload_kinds: tuple[WorkloadKind, ...] = ()
 
     def __post_init__(self) -> None:
         check_distinct(self.workload_kinds)
         for index, namespace in enumerate(self.exempt_namespaces):
-            names.check_namespace(namespace, ("exemptNamespaces", index))
+            if not names.is_namespace(namespace.replace("*", "x")):
+                cause = f"{namespace!r} is not a namespace's name or a glob; use a-z, 0-9, '-' and '*'"
+                raise FieldError(("exemptNamespaces", index), cause)
+        check_unique([each.name for each in self.exceptions], "exceptions")
         for section in self.sections:
             section.inherit(self.mode)
 
@@ -70,6 +81,10 @@ class Policy(Compiled, frozen=True, kw_only=True):
         return {(each.group, each.kind) for each in self.workload_kinds if each.ignore}
 
     def cautions(self) -> Iterator[Caution]:
+        """What is grave enough to say whenever the policy is loaded."""
+        for index, namespace in enumerate(self.exempt_namespaces):
+            if not namespace.strip("*"):
+                yield Caution(("exemptNamespaces", index), "exempts every namespace", "Narrow it, or use mode: warn")
         for section in self.sections:
             for caution in section.cautions():
                 yield replace(caution, path=(section.id, *caution.path))
@@ -78,7 +93,23 @@ class Policy(Compiled, frozen=True, kw_only=True):
         return "kube-system", install_namespace, *self.exempt_namespaces
 
     def exempts(self, namespace: str, install_namespace: str) -> bool:
-        return namespace in self.exempt(install_namespace)
+        return namespace in ("kube-system", install_namespace) or bool(self._exempt_glob(namespace))
+
+    @cached_property
+    def _exempt_glob(self) -> Glob:
+        return compile_globs(self.exempt_namespaces)
+
+    @cached_property
+    def exceptions_by_rule(self) -> dict[str, list[PolicyException]]:
+        return by_rule(self.exceptions)
+
+    def enforcing_everything(self) -> "Policy":
+        """A copy in which every `warn` is `enforce`."""
+        enforced = copy.deepcopy(self)
+        for section in enforced.sections:
+            for scope in (section, *section.all_rules):
+                force_setattr(scope, "mode", "enforce")
+        return enforced
 
     @cached_property
     def _index(self) -> RuleIndex:

@@ -1,12 +1,15 @@
 """What `runtimeClass` and `priority` have in common: a rule with a default class and the allowed ones."""
 
+from collections.abc import Container, Iterator, Sequence
+
 import msgspec
 
+from webhooks.facts import FactsView
 from webhooks.kube import names
 from webhooks.kube.fields import FieldError, FieldPath
 from webhooks.kube.kinds import Kind
 from webhooks.messages.text import listing
-from webhooks.policy.section import PodRule, Scope
+from webhooks.policy.section import Caution, PodRule, Scope
 from webhooks.review.context import PodContext
 from webhooks.review.finding import Reason, Unknown
 
@@ -62,3 +65,21 @@ class ClassField(msgspec.Struct, frozen=True):
         problem = f"{self.name} {name} is not allowed" if name else f"{self.name} is required"
         detail = f"{problem} in namespace {context.request.namespace}. {', or '.join(remedies)}"
         context.violate(rule, Reason.CLASS_NOT_ALLOWED, detail, self.path, (name,))
+
+    def lint(self, rules: Sequence[ClassRule], facts: FactsView, existing: Container[str]) -> Iterator[Caution]:
+        if not facts.has_every(self.kind):
+            return
+        for index, rule in enumerate(rules):
+            named: list[tuple[FieldPath, str | None]] = [(("default",), rule.default)]
+            named += [
+                (("allowed", position), name)
+                for position, name in enumerate(rule.allowed or ())
+                if name != rule.default
+            ]
+            for path, name in named:
+                if name and name not in existing:
+                    yield Caution(
+                        ("rules", index, *path),
+                        f"{self.kind.name} {name} does not exist",
+                        "Create it, or correct the name",
+                    )

@@ -4,10 +4,11 @@ from functools import cached_property
 
 from msgspec.structs import fields
 
-from webhooks.kube import kinds
+from webhooks.kube import kinds, names
 from webhooks.kube.fields import FieldError
 from webhooks.kube.objects import Labels
 from webhooks.kube.selectors import Glob, LabelSelector, Strict, compile_globs
+from webhooks.messages.text import listing
 from webhooks.review.context import PodContext
 
 Globs = tuple[str, ...]
@@ -32,6 +33,25 @@ class PodMatch(Match, frozen=True):
     namespaces: Globs | None = None
     namespace_selector: LabelSelector | None = None
     pod_selector: LabelSelector | None = None
+    service_accounts: Globs | None = None
+    requesting: Globs | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for index, glob in enumerate(self.requesting or ()):
+            if "*" not in glob:
+                names.check_resource(glob, ("requesting", index))
+        for index, glob in enumerate(self.service_accounts or ()):
+            if ":" in glob or "/" in glob:
+                raise FieldError(("serviceAccounts", index), "must be a bare name; give its namespace in `namespaces`")
+
+    @cached_property
+    def _account_glob(self) -> Glob:
+        return compile_globs(self.service_accounts or ())
+
+    @cached_property
+    def _resource_glob(self) -> Glob:
+        return compile_globs(self.requesting or ())
 
     @cached_property
     def namespace_glob(self) -> Glob:
@@ -39,7 +59,7 @@ class PodMatch(Match, frozen=True):
 
     @cached_property
     def reads_pod(self) -> bool:
-        return self.pod_selector is not None
+        return bool(self.pod_selector or self.service_accounts or self.requesting)
 
     @cached_property
     def reads_namespace_labels(self) -> bool:
@@ -64,7 +84,14 @@ class PodMatch(Match, frozen=True):
             return None
         return self.namespace_selector.matches(labels or {kinds.NAMESPACE_NAME_LABEL: name})
 
+    def _requested(self, context: PodContext) -> list[str]:
+        return [name for name, amount in context.requested.items() if amount > 0 and self._resource_glob(name)]
+
     def _covers_pod(self, context: PodContext) -> bool:
+        if self.service_accounts and not self._account_glob(context.draft.spec.account):
+            return False
+        if self.requesting and not self._requested(context):
+            return False
         if self.pod_selector is None:
             return True
         labels = context.draft.metadata.labels
@@ -77,3 +104,42 @@ class PodMatch(Match, frozen=True):
         if (name and not self.namespace_glob(name)) or not self._covers_pod(context):
             return False
         return self.covers_namespace(name, context.namespace_labels() if self.reads_namespace_labels else None)
+
+    def why(self, context: PodContext) -> str:
+        """The conditions that fail, or else all of them."""
+        name, draft = context.request.namespace, context.draft
+        conditions: list[tuple[object, str, str]] = []
+        if self.namespaces:
+            conditions.append((self.namespace_glob(name), f"namespace {name}", listing(self.namespaces)))
+        if self.namespace_selector:
+            labels = context.namespace_labels()
+            if labels is None and self.reads_namespace_labels and self.selects(context) is None:
+                return f"{context.unknown_labels.what} cannot be known"
+            holds = self.namespace_selector.matches(labels or {kinds.NAMESPACE_NAME_LABEL: name})
+            conditions.append((holds, f"namespace {name}", f"the selector {self.namespace_selector}"))
+        if self.pod_selector:
+            conditions.append(
+                (self.pod_selector.matches(draft.metadata.labels), "the pod", f"the selector {self.pod_selector}")
+            )
+        if self.service_accounts:
+            account = draft.spec.account
+            conditions.append(
+                (self._account_glob(account), f"service account {account}", listing(self.service_accounts))
+            )
+        if self.requesting:
+            conditions.append((self._requested(context), "what the pod requests", listing(self.requesting)))
+        failed = [f"{what} does not match {pattern}" for holds, what, pattern in conditions if not holds]
+        return (
+            ", and ".join(failed or [f"{what} matches {pattern}" for _, what, pattern in conditions])
+            or "it matches every pod"
+        )
+
+    def contains(self, other: "PodMatch") -> bool:
+        """Whether it certainly selects every pod that the other does."""
+        globs = (self.namespaces, other.namespaces), (self.service_accounts, other.service_accounts)
+        for wide, narrow in (*globs, (self.requesting, other.requesting)):
+            # A star in the narrow glob can be matched only by a star in the wide one.
+            if wide and not all(map(compile_globs(wide), narrow or ["*"])):
+                return False
+        selectors = (self.namespace_selector, other.namespace_selector), (self.pod_selector, other.pod_selector)
+        return all(wide is None or (narrow or LabelSelector()).implies(wide) for wide, narrow in selectors)

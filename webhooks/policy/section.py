@@ -1,17 +1,17 @@
 """What a section of the policy is: its settings, what it needs registered, and its decisions."""
 
-import itertools
-import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import ClassVar, Literal
 
 from msgspec.structs import force_setattr
 
+from webhooks.facts import FactsView
 from webhooks.kube.fields import FieldError, FieldPath, dotted
 from webhooks.kube.objects import Labels, Struct
+from webhooks.messages.text import one_line
 from webhooks.policy.matching import Compiled, PodMatch
-from webhooks.policy.values import check_unique
+from webhooks.policy.values import check_label, check_unique
 from webhooks.review.context import Grant, NodeContext, PodContext
 
 Mode = Literal["enforce", "warn"]
@@ -32,39 +32,79 @@ class Scope(Compiled, frozen=True):
     def enforced(self) -> bool:
         return self.mode == "enforce"
 
+    @cached_property
+    def note(self) -> str:
+        """The platform team's own words, which follow ours in a finding."""
+        return ""
+
     def inherit(self, mode: Mode | None) -> None:
         force_setattr(self, "mode", self.mode or mode)
 
 
 class Rule(Scope, frozen=True, kw_only=True):
     name: str
+    message: str = ""
 
     def __post_init__(self) -> None:
-        if not self.name.strip() or "\n" in self.name:
-            raise FieldError(("name",), "must be one line of text")
-        for odd in itertools.filterfalse(str.isprintable, self.name):
-            what = f"U+{ord(odd):04X} {unicodedata.name(odd, '')}".rstrip()
-            if any(unicodedata.category(each) in ("So", "Cn") for each in self.name):
-                what += ", which is part of an emoji"
-            raise FieldError(("name",), f"holds the unprintable character {what}; remove it")
+        check_label(self.name, ("name",))
+
+    @cached_property
+    def note(self) -> str:
+        return one_line(self.message)
 
     @cached_property
     def id(self) -> str:
         return f"{self.section}/{self.name}"
 
 
-class PodRule(Rule, frozen=True):
-    match: PodMatch | None = None
+class ExcludingRule(Rule, frozen=True):
+    """A rule about pods. It does not apply to one that any entry of `exclude` selects."""
+
+    exclude: tuple[PodMatch, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for index, match in enumerate(self.exclude):
+            if match == PodMatch():
+                raise FieldError(("exclude", index), "is empty and would exclude every pod; fill or remove it")
 
     def selects(self, context: PodContext) -> bool | None:
-        return True if self.match is None else self.match.selects(context)
+        """None when the answer rests on namespace labels that cannot be known."""
+        excluded = [match.selects(context) for match in self.exclude]
+        return False if any(excluded) else None if None in excluded else True
+
+    def why(self, context: PodContext) -> str:
+        for match in self.exclude:
+            if (excluded := match.selects(context)) is not False:
+                return f"it {'excludes' if excluded else 'may exclude'} this pod: {match.why(context)}"
+        return "it matches every pod" + " that it does not exclude" * bool(self.exclude)
+
+
+class PodRule(ExcludingRule, frozen=True):
+    match: PodMatch | None = None
+
+    @cached_property
+    def reads_pod(self) -> bool:
+        return any(match and match.reads_pod for match in (self.match, *self.exclude))
+
+    def selects(self, context: PodContext) -> bool | None:
+        matched = True if self.match is None else self.match.selects(context)
+        if matched is False or not self.exclude:
+            return matched
+        return super().selects(context) and matched
+
+    def why(self, context: PodContext) -> str:
+        if self.match and (not self.match.selects(context) or super().selects(context)):
+            return self.match.why(context)
+        return super().why(context)
 
     def selects_all_in(self, namespace: str, labels: Labels | None) -> bool | None:
         """False if it selects no pod there, and None if that depends on more than is given here."""
-        if self.match is None:
-            return True
-        covered = self.match.covers_namespace(namespace, labels)
-        return None if covered and self.match.reads_pod else covered
+        covered = True if self.match is None else self.match.covers_namespace(namespace, labels)
+        if not covered:
+            return covered
+        is_open = any(match.covers_namespace(namespace, labels) is not False for match in self.exclude)
+        return None if is_open or (self.match and self.match.reads_pod) else True
 
 
 class Caution(Struct, frozen=True):
@@ -114,6 +154,11 @@ class Section(Scope, frozen=True):
         return ()
 
     def cautions(self) -> Iterable[Caution]:
+        """What is grave enough to say whenever the policy is loaded."""
+        return ()
+
+    def lint(self, facts: FactsView) -> Iterable[Caution]:
+        """What only `policy lint` says. The facts are incomplete unless it was given a cluster."""
         return ()
 
 
@@ -128,6 +173,8 @@ class Coverage(Struct, frozen=True):
 class PodSection(Section, frozen=True):
     # Whether only the first matching rule applies, so that one in warn mode would displace one below it.
     first_match_wins: ClassVar[bool] = False
+    # Whether its rules have a maxPod, which an exception may raise.
+    has_pod_caps: ClassVar[bool] = False
 
     @cached_property
     def coverage(self) -> Coverage:

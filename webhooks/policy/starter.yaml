@@ -1,4 +1,4 @@
-# A kube-admit policy. `kube-admit schema` prints its JSON Schema for your editor.
+# A kube-admit policy. `kube-admit policy lint` checks it, and `kube-admit schema` prints its JSON Schema.
 apiVersion: kube-admit.io/v1
 kind: Policy
 
@@ -7,7 +7,11 @@ kind: Policy
 mode: warn
 
 # kube-system and kube-admit's own namespace are always exempt. Add those of your network plugin.
+# Globs such as "openshift-*" work.
 exemptNamespaces: []
+
+# Have each patched pod name the rules that patched it, in the annotation kube-admit.io/applied.
+annotatePods: false
 
 # Taint nodes by who registers them. A node created by anyone but its kubelet or a manager is quarantined.
 nodeIdentity:
@@ -32,6 +36,14 @@ runtimeClass:
   #     default: gvisor
   #     allowed: [gvisor]
 
+# Send pods to their nodes. Every matching rule applies.
+# placement:
+#   rules:
+#     - name: gpu
+#       match: {requesting: [nvidia.com/gpu]}
+#       nodeSelector: {example.com/pool: gpu}
+#       tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
+
 # Give pods a PriorityClass. The first matching rule applies.
 priority:
   rules: []
@@ -48,6 +60,11 @@ requests:
       maxPod: {cpu: 8, memory: 32Gi}
       # deny offers a patch that would pass; clamp applies it.
       onExcess: deny
+      # require: [cpu, memory]
+      # maxLimit: {memory: 64Gi}
+      # Every rule takes these two.
+      # exclude: [{namespaces: [ci], serviceAccounts: [builder]}]
+      # message: See https://wiki.example.com/limits
 
 # Catch pods that no node could hold. Declare the pools that scale to zero before you enforce this.
 fit:
@@ -56,9 +73,22 @@ fit:
   #   - name: large
   #     allocatable: {cpu: 31, memory: 120Gi, ephemeral-storage: 90Gi}
 
-# Let a pod tolerate a taint only if its RuntimeClass brings the toleration, or `allow` selects it.
+# Let a pod tolerate a taint only if its RuntimeClass or a placement brings the toleration, or `allow` selects it.
 # reservedTaints:
 #   rules:
 #     - name: gpu-nodes
 #       key: nvidia.com/gpu
 #       allow: {namespaces: ["ml-*"]}
+
+# Lift a rule for some pods, for a while. With maxPod the cap is raised instead.
+# exceptions:
+#   - name: migration
+#     rules: [requests/ceiling]
+#     match: {namespaces: [team-data]}
+#     maxPod: {cpu: 16}
+#     expires: 2030-01-15
+#     reason: One-off reindex
+
+# Ray, JobSet, Kubeflow, Argo and other common kinds are known already. Add your own here.
+# workloadKinds:
+#   - {group: example.com, kind: Trainer, resource: trainers, templates: ["spec.roles[*].template"]}

@@ -1,5 +1,7 @@
 """Settings that several sections take: taints, tolerations, amounts and unique names."""
 
+import itertools
+import unicodedata
 from functools import cached_property
 from typing import Literal
 
@@ -73,3 +75,14 @@ def check_resources(resources: ResourceList, path: FieldPath) -> None:
             raise FieldError((*path, name), f"{quantity!r} has no number")
         if is_bytes(name) and str(quantity).endswith("m") and milli(quantity) < 2**20 * ONE:
             raise FieldError((*path, name), f"'m' means thousandths of a byte; did you mean '{str(quantity)[:-1]}Mi'?")
+
+
+def check_label(name: str, path: FieldPath) -> None:
+    """The name of a rule or an exception, which stands in messages, logs and metrics."""
+    if not name.strip() or "\n" in name:
+        raise FieldError(path, "must be one line of text")
+    for odd in itertools.filterfalse(str.isprintable, name):
+        what = f"U+{ord(odd):04X} {unicodedata.name(odd, '')}".rstrip()
+        if any(unicodedata.category(each) in ("So", "Cn") for each in name):
+            what += ", which is part of an emoji"
+        raise FieldError(path, f"holds the unprintable character {what}; remove it")

@@ -17,6 +17,7 @@ from webhooks.review.finding import About, Finding, Outcome, Reason, Unknown
 from webhooks.review.lowering import Caps
 from webhooks.review.request import Request
 from webhooks.review.subjects import Subject
+from webhooks.review.trace import Step
 
 
 class Scope(Protocol):
@@ -26,10 +27,13 @@ class Scope(Protocol):
     def id(self) -> str: ...
     @property
     def enforced(self) -> bool: ...
+    @property
+    def note(self) -> str: ...
 
 
 class PodRule(Scope, Protocol):
     def selects(self, context: "PodContext") -> bool | None: ...
+    def why(self, context: "PodContext") -> str: ...
 
 
 T = TypeVar("T")
@@ -63,7 +67,7 @@ class PolicyView(Protocol):
 
 
 class Context:
-    __slots__ = ("changes", "facts", "findings", "is_shadow", "missing", "request")
+    __slots__ = ("changes", "facts", "findings", "is_shadow", "missing", "request", "steps")
 
     def __init__(self, request: Request, facts: FactsView, *, is_shadow: bool) -> None:
         self.request = request
@@ -73,6 +77,22 @@ class Context:
         # What the author is told of the patch.
         self.changes: list[Finding] = []
         self.missing: list[tuple[kinds.Kind, str]] = []
+        # By rule, while a trace is being kept.
+        self.steps: dict[str, Step] | None = None
+
+    def _step(self, scope: Scope) -> Step | None:
+        """The real run records what enforces, and the shadow run what does not."""
+        if self.steps is None or self.is_shadow == scope.enforced:
+            return None
+        return self.steps.setdefault(scope.id, Step())
+
+    def record(self, scope: Scope, applied: bool | None, why: str) -> None:
+        if step := self._step(scope):
+            step.applied, step.why = applied, why
+
+    def remark(self, scope: Scope, about: str, arithmetic: str) -> None:
+        if step := self._step(scope):
+            step.remarks[about] = arithmetic
 
     def heeds(self, scope: Scope) -> bool:
         return self.is_shadow or scope.enforced
@@ -95,7 +115,9 @@ class Context:
     ) -> None:
         """`unless` is an unknown fact that could show this to be no violation."""
         if self.heeds(scope):
-            finding = Finding(scope.id, reason, Outcome.DENY, detail, path, about, magnitude or {}, caps, unless)
+            finding = Finding(
+                scope.id, reason, Outcome.DENY, detail, path, about, magnitude or {}, caps, unless, scope.note
+            )
             self.findings.append(finding)
 
     def warn(
@@ -216,6 +238,8 @@ class PodContext(Context):
 
     def matching(self, section: RuleList[R_co]) -> list[R_co]:
         """The rules that certainly select the pod. One that may is reported."""
+        if self.steps is not None:
+            self._record_matches(section, first_only=False)
         return [
             rule
             for rule, is_settled in self._candidates[section.id]
@@ -225,12 +249,25 @@ class PodContext(Context):
     def first(self, section: RuleList[R_co]) -> R_co | None:
         """The first rule that selects the pod, unless one above it may."""
         rule: R_co
+        if self.steps is not None:
+            self._record_matches(section, first_only=True)
         for rule, is_settled in self._candidates[section.id]:
             if rule.enforced or self.is_shadow:
                 selected = is_settled or self._selects(rule)
                 if selected is not False:
                     return rule if selected else None
         return None
+
+    def _record_matches(self, section: RuleList[R_co], *, first_only: bool) -> None:
+        winner = None
+        for rule in filter(self.heeds, section.rules):
+            selected = rule.selects(self)
+            if winner and selected is not False:
+                self.record(rule, False, f"it matches, but {winner.id} comes first")
+            else:
+                self.record(rule, selected, rule.why(self))
+            if first_only and selected is not False:
+                winner = winner or rule
 
     def _selects(self, rule: PodRule) -> bool | None:
         selected = rule.selects(self)
@@ -247,6 +284,8 @@ class PodContext(Context):
         if count:
             self.unsourced += count
             self.sources += [scope.id] * count
+            if self.steps is not None and (step := self._step(scope)):
+                step.operations = self.draft.operations[-count:]
             self._announce(scope, reason, path, (), would, did)
 
     def grants(self) -> list[Grant]:

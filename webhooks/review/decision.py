@@ -50,6 +50,8 @@ class Decision(msgspec.Struct, frozen=True):
     sources: Sequence[str] = ()
     # For a workload, the pods that it would create.
     pods: Sequence[Created] = ()
+    # Violations that an exception lifts.
+    excepted: Sequence[Finding] = ()
 
     @property
     def allowed(self) -> bool:

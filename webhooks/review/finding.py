@@ -25,6 +25,8 @@ class Reason(enum.StrEnum):
     TEMPLATE_LACKS_SCHEDULING = "TemplateLacksScheduling"
     EXCEEDS_MAX_POD = "ExceedsMaxPod"
     EXCEEDS_MAX_CONTAINER = "ExceedsMaxContainer"
+    EXCEEDS_MAX_LIMIT = "ExceedsMaxLimit"
+    REQUEST_MISSING = "RequestMissing"
     CLAMPED = "Clamped"
     DOES_NOT_FIT = "DoesNotFit"
     NO_CANDIDATE = "NoCandidate"
@@ -43,6 +45,7 @@ class Outcome(enum.StrEnum):
     DENY = "denied"
     WOULD_DENY = "would_deny"
     WARN = "warned"
+    EXCEPTED = "excepted"
 
 
 # In what a finding is about, this stands for every value.
@@ -74,6 +77,10 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
     caps: Caps | None = None
     # The fact that could show a violation to be none.
     unless: Unknown | None = None
+    # The rule's `message`.
+    note: str = ""
+    # The exception that lifts it, or that would have if it were wide enough and had not lapsed.
+    exception: str = ""
 
     @property
     def key(self) -> Key:
@@ -87,17 +94,19 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
     @property
     def message(self) -> str:
         mode = "would be denied: " if self.outcome is Outcome.WOULD_DENY else ""
-        return printable(f"{self.rule}: {mode}{self.detail}")
+        return printable(f"{self.rule}: {mode}{self.detail}" + (f". {self.note}" if self.note else ""))
 
     @property
     def field(self) -> str:
         return dotted(self.path)
 
 
-def sort_out(findings: Iterable[Finding]) -> tuple[list[Finding], list[Finding]]:
-    """The violations and the warnings. A fault that is found while mutating and while validating is listed once."""
+def sort_out(findings: Iterable[Finding]) -> tuple[list[Finding], list[Finding], list[Finding]]:
+    """The violations, the warnings and the excepted. What both mutating and validating find is listed once."""
     violations: list[Finding] = []
     warnings: list[Finding] = []
+    excepted: list[Finding] = []
+    lists = {Outcome.DENY: violations, Outcome.EXCEPTED: excepted}
     for finding in {each.identity: each for each in findings}.values():
-        (violations if finding.outcome is Outcome.DENY else warnings).append(finding)
-    return violations, warnings
+        lists.get(finding.outcome, warnings).append(finding)
+    return violations, warnings, excepted

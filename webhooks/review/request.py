@@ -1,6 +1,7 @@
 """What the engine is asked."""
 
 import enum
+import time
 
 import msgspec
 
@@ -31,3 +32,5 @@ class Request(msgspec.Struct, frozen=True, gc=False):
     namespace: str = ""
     subresource: str = ""
     user: UserInfo = UserInfo()
+    # In seconds since the epoch. The engine has no clock of its own, and exceptions expire by this.
+    time: float = msgspec.field(default_factory=time.time)

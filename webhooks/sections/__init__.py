@@ -4,12 +4,13 @@ from typing import Any
 
 from webhooks.manifests import files
 from webhooks.policy import Policy, loading
-from webhooks.sections import fit, node_identity, priority, requests, reserved_taints, runtime_class
+from webhooks.sections import fit, node_identity, placement, priority, requests, reserved_taints, runtime_class
 
 # In the order that they run: a class brings overhead, which a clamp must count.
 SECTIONS = (
     node_identity.NodeIdentity,
     runtime_class.RuntimeClasses,
+    placement.Placement,
     priority.Priority,
     requests.Requests,
     reserved_taints.ReservedTaints,

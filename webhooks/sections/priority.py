@@ -3,9 +3,12 @@
 Reads spec.priorityClassName, priority and preemptionPolicy, and metadata.managedFields.
 """
 
+from collections.abc import Iterator
+
+from webhooks.facts import FactsView
 from webhooks.kube import classes, kinds
 from webhooks.policy.class_choice import ClassField, ClassRule
-from webhooks.policy.section import PodSection, Scope
+from webhooks.policy.section import Caution, PodSection, Scope
 from webhooks.review.context import PodContext
 from webhooks.review.finding import Unknown
 
@@ -67,6 +70,9 @@ class Priority(PodSection, frozen=True):
             _FIELD.check_allowed(context, rule, name)
         elif rule.allowed:
             context.cannot_tell(rule, Unknown("the cluster's globalDefault PriorityClass", _FIELD.path))
+
+    def lint(self, facts: FactsView) -> Iterator[Caution]:
+        return _FIELD.lint(self.rules, facts, facts.priority_classes)
 
     def unpatch(self, context: PodContext) -> None:
         rule, name = context.first(self), context.draft.spec.priority_class_name

@@ -8,11 +8,11 @@ from typing import Literal
 
 import msgspec
 
-from webhooks.kube import kinds, resources
+from webhooks.kube import kinds, names, resources
 from webhooks.kube.fields import FieldError, dotted
 from webhooks.kube.objects import PodSpec
 from webhooks.kube.patch import Draft
-from webhooks.kube.quantity import ResourceList, amounts, describe, spell
+from webhooks.kube.quantity import QuantityError, ResourceList, amounts, describe, spell
 from webhooks.kube.resources import POD_LEVEL, Holder
 from webhooks.policy.section import Coverage, PodRule, PodSection
 from webhooks.policy.values import check_resources
@@ -20,7 +20,7 @@ from webhooks.review import lowering
 from webhooks.review.context import PodContext
 from webhooks.review.finding import Reason, Unknown
 from webhooks.review.fixing import ORIGINAL_REQUESTS
-from webhooks.review.lowering import Caps
+from webhooks.review.lowering import OUT_OF_REACH, Caps
 
 # No container can have this name.
 _POD_LEVEL_KEY = "(pod)"
@@ -32,14 +32,19 @@ class RequestRule(PodRule, frozen=True):
     section = "requests"
     max_pod: ResourceList = {}
     max_container: ResourceList = {}
+    max_limit: ResourceList = {}
+    require: tuple[str, ...] = ()
     on_excess: Literal["deny", "clamp"] = "deny"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not (self.max_pod or self.max_container):
-            raise FieldError((), "needs maxPod or maxContainer")
+        if not (self.max_pod or self.max_container or self.max_limit or self.require):
+            raise FieldError((), "needs maxPod, maxContainer, maxLimit or require")
         check_resources(self.max_pod, ("maxPod",))
         check_resources(self.max_container, ("maxContainer",))
+        check_resources(self.max_limit, ("maxLimit",))
+        for index, resource in enumerate(self.require):
+            names.check_resource(resource, ("require", index))
 
     @cached_property
     def caps(self) -> Caps:
@@ -51,6 +56,7 @@ class Requests(PodSection, frozen=True):
 
     section = "requests"
     has_own_checks = False
+    has_pod_caps = True
     rules: tuple[RequestRule, ...] = ()
 
     @cached_property
@@ -75,6 +81,22 @@ class Requests(PodSection, frozen=True):
             _check_containers(context, rule, unless)
             if len(context.findings) == reported and rule.max_pod and context.draft.spec.runtime_class_name:
                 _check_overhead_is_known(context, rule)
+            if rule.max_limit:
+                _check_limits(context, rule)
+            if rule.require:
+                _check_required(context, rule)
+            if context.steps is not None:
+                _remark_on_caps(context, rule)
+
+    def unpatch(self, context: PodContext) -> None:
+        draft = context.draft
+        draft.disown(ORIGINAL_REQUESTS)
+        originals = _recorded(draft)
+        restored: lowering.Requests = {
+            holder: dict(originals[key]) for holder, key in _record_keys(draft.spec).items() if key in originals
+        }
+        draft.change_resources(lowering.new_resources(draft.spec, restored), ())
+        draft.unannotate(ORIGINAL_REQUESTS)
 
 
 def _clamp(context: PodContext, rule: RequestRule) -> None:
@@ -98,8 +120,11 @@ def _clamp(context: PodContext, rule: RequestRule) -> None:
 def _recorded(draft: Draft) -> dict[str, dict[str, str]]:
     try:
         text = (draft.metadata.annotations or {}).get(ORIGINAL_REQUESTS, "{}")
-        return msgspec.json.decode(text, type=dict[str, dict[str, str]])
-    except msgspec.DecodeError:
+        record = msgspec.json.decode(text, type=dict[str, dict[str, str]])
+        for requests in record.values():
+            amounts(requests)
+        return record
+    except (msgspec.DecodeError, QuantityError):
         return {}
 
 
@@ -161,3 +186,55 @@ def _check_overhead_is_known(context: PodContext, rule: RequestRule) -> None:
     if not context.runtime_class(spec.runtime_class_name or ""):
         what = f"the overhead of RuntimeClass {spec.runtime_class_name}"
         context.cannot_tell(rule, Unknown(what, ("spec", "runtimeClassName")))
+
+
+def _check_limits(context: PodContext, rule: RequestRule) -> None:
+    caps = amounts(rule.max_limit)
+    for holder, container in resources.containers(context.draft.spec):
+        for resource, limit in resources.container_limits(container).items():
+            if (excess := limit - caps.get(resource, limit)) > 0:
+                path = ("spec", *holder, "resources", "limits", resource)
+                detail = (
+                    f"container {container.name} has a {resource} limit of {describe(resource, limit)}; "
+                    f"the most is {describe(resource, caps[resource])}. Lower {dotted(path)}"
+                )
+                about = container.name, resource
+                context.violate(rule, Reason.EXCEEDS_MAX_LIMIT, detail, path, about, {resource: excess}, OUT_OF_REACH)
+
+
+def _check_required(context: PodContext, rule: RequestRule) -> None:
+    spec = context.draft.spec
+    pod_level = resources.pod_level_requests(spec, {})
+    for holder, container in resources.containers(spec):
+        requests = resources.container_requests(container)
+        for resource in rule.require:
+            if requests.get(resource) or pod_level.get(resource):
+                continue
+            path, unless = resources.request_path(holder, resource), None
+            # A request of zero is the author's own, which no default replaces.
+            if resource not in requests and not context.facts.has_every(kinds.LIMIT_RANGE):
+                what = (
+                    f"the LimitRanges of namespace {context.request.namespace}, as container "
+                    f"{container.name} requests no {resource}"
+                )
+                unless = Unknown(what, path)
+            detail = f"container {container.name} requests no {resource}. Set {dotted(path)}"
+            context.violate(rule, Reason.REQUEST_MISSING, detail, path, (container.name, resource), unless=unless)
+
+
+def _remark_on_caps(context: PodContext, rule: RequestRule) -> None:
+    spec = context.draft.spec
+    for resource, most in rule.caps.pod.items():
+        amount = context.requested.get(resource, 0)
+        terms = f" ({resources.arithmetic(spec, resource)[0]})" if amount else ""
+        context.remark(
+            rule, resource, f"{describe(resource, amount)} {resource}{terms} of at most {describe(resource, most)}"
+        )
+    for resource, most in rule.caps.container.items():
+        largest = max(
+            (resources.container_requests(each).get(resource, 0) for _, each in resources.containers(spec)), default=0
+        )
+        text = (
+            f"{describe(resource, largest)} {resource} in the largest container, of at most {describe(resource, most)}"
+        )
+        context.remark(rule, f"container {resource}", text)

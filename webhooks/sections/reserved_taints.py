@@ -14,12 +14,12 @@ from webhooks.kube.fields import FieldError, FieldPath
 from webhooks.kube.objects import Struct, Toleration
 from webhooks.kube.tolerations import covers, seconds_of, tolerates
 from webhooks.policy.matching import PodMatch
-from webhooks.policy.section import Caution, Coverage, PodSection, Rule
+from webhooks.policy.section import Caution, Coverage, ExcludingRule, PodSection
 from webhooks.review.context import PodContext
 from webhooks.review.finding import ANY, About, Reason, Unknown
 
 
-class ReservedTaintRule(Rule, frozen=True, kw_only=True):
+class ReservedTaintRule(ExcludingRule, frozen=True, kw_only=True):
     """Who may tolerate a taint key. Rules that share a key are alternatives."""
 
     section = "reservedTaints"
@@ -70,6 +70,9 @@ class ReservedTaints(PodSection, frozen=True):
         keys = [toleration.key for toleration in spec.tolerations or ()]
         if "" in keys or spec.node_name:
             keys = list(self.by_key)
+        if context.steps is not None:
+            for rule in self.rules:
+                context.record(rule, False, f"the pod has no toleration for {rule.key}")
         for key in dict.fromkeys(keys):
             if key in self.by_key:
                 _check_key(context, self.by_key[key])
@@ -82,9 +85,17 @@ class ReservedTaints(PodSection, frozen=True):
 
 
 def _check_key(context: PodContext, rules: list[ReservedTaintRule]) -> None:
+    selections = [(rule, rule.selects(context)) for rule in rules]
+    if context.steps is not None:
+        for rule, selected in selections:
+            context.record(rule, selected, _why(context, rule) if selected else rule.why(context))
+    rules = [rule for rule, selected in selections if selected is not False]
+    if not rules:
+        return
     # An `allow` counts whatever its rule's mode, so that trying a rule out takes nothing away.
     allowed = [rule.allow.selects(context) for rule in rules if rule.allow]
-    rule = context.foremost(rules)
+    certain = [rule for rule, selected in selections if selected]
+    rule = context.foremost(certain or rules)
     if any(allowed) or not context.heeds(rule):
         return
     grants = context.grants()
@@ -93,7 +104,9 @@ def _check_key(context: PodContext, rules: list[ReservedTaintRule]) -> None:
     class_name = context.draft.spec.runtime_class_name
     awaits_class = context.is_template and class_name and not context.runtime_class(class_name)
     for way in (*_by_toleration(context, rule.key, granted), *_by_node_name(context, rule, granted)):
-        unless = context.unknown_labels if None in allowed else unknown and replace(unknown, path=way.path)
+        unless = (
+            context.unknown_labels if None in allowed or not certain else unknown and replace(unknown, path=way.path)
+        )
         if awaits_class and not unless:
             detail = (
                 f"{way.what}; its pods will be refused unless RuntimeClass {class_name}, once created, "
@@ -104,6 +117,13 @@ def _check_key(context: PodContext, rules: list[ReservedTaintRule]) -> None:
             detail = f"{way.what}. {way.remedy}, use a RuntimeClass that brings the toleration, or ask to be in `allow`"
             magnitude = {"seconds": way.seconds}
             context.violate(rule, Reason.RESERVED_TAINT, detail, way.path, way.about, magnitude, unless=unless)
+
+
+def _why(context: PodContext, rule: ReservedTaintRule) -> str:
+    if rule.allow and rule.allow.selects(context):
+        return f"`allow` lets the pod tolerate {rule.key}: {rule.allow.why(context)}"
+    outside = f" ({rule.allow.why(context)})" if rule.allow else ""
+    return f"the pod is not in `allow`{outside}, so it may tolerate {rule.key} only as its class or a placement does"
 
 
 def _by_toleration(context: PodContext, key: str, granted: list[Toleration]) -> Iterator[_Way]:

@@ -5,11 +5,12 @@ Reads spec.runtimeClassName, tolerations, nodeSelector and overhead.
 
 from collections.abc import Iterator
 
+from webhooks.facts import FactsView
 from webhooks.kube import classes, kinds, names
 from webhooks.kube.objects import Name, PodSpec, RuntimeClass, Toleration
 from webhooks.kube.tolerations import uncovered
 from webhooks.policy.class_choice import ClassField, ClassRule
-from webhooks.policy.section import PodSection, Scope
+from webhooks.policy.section import Caution, PodSection, Scope
 from webhooks.policy.values import TolerationSpec
 from webhooks.review.context import Grant, PodContext
 from webhooks.review.finding import Reason, Unknown
@@ -85,6 +86,9 @@ class RuntimeClasses(PodSection, frozen=True):
                 f"is applied. Add to the template: {', '.join(lacking)}"
             )
             context.warn(scope, Reason.TEMPLATE_LACKS_SCHEDULING, detail, ("spec",))
+
+    def lint(self, facts: FactsView) -> Iterator[Caution]:
+        return _FIELD.lint(self.rules, facts, facts.runtime_classes)
 
     def unpatch(self, context: PodContext) -> None:
         draft, rule = context.draft, context.first(self)

@@ -29,6 +29,7 @@ from webhooks.messages import logs
 from webhooks.server import allocator, listeners
 from webhooks.server.certificates import FromFolder, FromSecret, Served
 from webhooks.server.metrics import Metrics
+from webhooks.server.owner_events import OwnerEvents
 from webhooks.server.policy_file import PolicyFile
 from webhooks.server.registering import Registering
 from webhooks.server.webhook import ReadLive, Webhook
@@ -118,6 +119,9 @@ class Server:
             )
             self._webhook = Webhook(self._policy, self._facts, self._metrics, await self._load_facts(api))
             self._webhook.keeps_connections = settings.keep_alive
+            if api:
+                self._webhook.owner_events = OwnerEvents(api)
+                self._background.append(self._webhook.owner_events.run)
             certificates = await self._load_certificates(api)
             if api and settings.register:
                 registering = Registering(api, settings.options, self._policy, certificates.trust, self._metrics)

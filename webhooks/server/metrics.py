@@ -1,4 +1,4 @@
-"""Prometheus metrics. Label values come from the policy and from fixed lists, never from a request."""
+"""Prometheus metrics. But for a bounded number of namespaces, no label's value comes from a request."""
 
 import functools
 from collections.abc import Callable
@@ -6,9 +6,13 @@ from collections.abc import Callable
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
 from webhooks import __version__
+from webhooks.policy import Policy
 from webhooks.review.decision import Decision
+from webhooks.review.finding import Outcome
 
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
+# Past this many series, a further namespace is counted as `(other)`.
+MOST_VIOLATION_SERIES = 2000
 
 
 class Metrics:
@@ -28,6 +32,11 @@ class Metrics:
         # Looking a child up costs more than updating it.
         self._decision = functools.cache(decisions.labels)
         self._duration = functools.cache(durations.labels)
+        self._violations = self._counter(
+            "violations", "Violations by where they occur.", "namespace", "rule", "outcome"
+        )
+        self._violation_series: set[tuple[str, str, str]] = set()
+        self._exception_expiry = self._gauge("exception_expiry_timestamp_seconds", "When each one ends.", "exception")
         self.failures = self._counter("failed_requests", "Requests that got no decision, by HTTP status.", "code")
         self.policy_reload_failures = self._counter("policy_reload_failures", "Edits of the policy that were refused.")
         self.policy_current = self._gauge("policy_current", "0 while the file differs from the policy in use.")
@@ -47,10 +56,26 @@ class Metrics:
     def track_cache_age(self, kind: str, age: Callable[[], float]) -> None:
         self._cache_age.labels(kind).set_function(age)
 
-    def count(self, phase: str, kind: str, outcome: str, decision: Decision, seconds: float) -> None:
+    def show_exceptions(self, policy: Policy) -> None:
+        self._exception_expiry.clear()
+        for exception in policy.exceptions:
+            self._exception_expiry.labels(exception.name).set(exception.ends)
+
+    def _count_violation(self, namespace: str, rule: str, outcome: str) -> None:
+        series = namespace[:63], rule, outcome
+        if series not in self._violation_series and len(self._violation_series) >= MOST_VIOLATION_SERIES:
+            series = "(other)", rule, outcome
+        self._violation_series.add(series)
+        self._violations.labels(*series).inc()
+
+    def count(self, phase: str, kind: str, namespace: str, outcome: str, decision: Decision, seconds: float) -> None:
         self._duration(phase, kind, outcome).observe(seconds)
         for rule in decision.applied:
             self._decision(rule, "patched").inc()
-        if decision.violations or decision.warnings:
-            for rule, result in {(each.rule, each.outcome) for each in (*decision.violations, *decision.warnings)}:
+        if decision.violations or decision.warnings or decision.excepted:
+            for rule, result in {
+                (each.rule, each.outcome) for each in (*decision.violations, *decision.warnings, *decision.excepted)
+            }:
                 self._decision(rule, result).inc()
+                if result is not Outcome.WARN:
+                    self._count_violation(namespace, rule, result)

@@ -27,6 +27,7 @@ class PolicyFile:
         self.policy = _parsed(file, self._in_use)
         self.changed = asyncio.Event()
         metrics.policy_current.set(1)
+        metrics.show_exceptions(self.policy)
 
     async def follow(self) -> None:
         """Polls, because a kubelet swaps a ConfigMap in by symlink, where file notifications are fragile."""
@@ -49,6 +50,7 @@ class PolicyFile:
                 raise FileError(self._file, None, "cannot be read")
             if data != self._in_use:
                 self.policy, self._in_use = _parsed(self._file, data), data
+                self._metrics.show_exceptions(self.policy)
                 self.changed.set()
                 logs.write(logs.Level.INFO, "policy reloaded", file=self._file)
         except FileError as error:

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from webhooks import engine
 from webhooks.facts import Fact, Facts
-from webhooks.kube.kinds import Kind
+from webhooks.kube.kinds import POD, Kind
 from webhooks.kube.quantity import QuantityError
 from webhooks.messages import logs
 from webhooks.review.decision import Decision
@@ -16,6 +16,7 @@ from webhooks.review.finding import Reason
 from webhooks.review.request import Phase, Request
 from webhooks.server import wire
 from webhooks.server.metrics import Metrics
+from webhooks.server.owner_events import OwnerEvents
 from webhooks.server.policy_file import PolicyFile
 
 # The API server takes objects of 3 MiB. Go may write one byte as six, and an UPDATE holds two objects.
@@ -44,6 +45,7 @@ class Webhook:
         self._policy, self._facts, self._metrics, self._read_live = policy, facts, metrics, read_live
         self._large_bodies = asyncio.Semaphore(2)
         self.keeps_connections = True
+        self.owner_events: OwnerEvents | None = None
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         try:
@@ -91,9 +93,12 @@ class Webhook:
             decision = engine.review(request, self._policy.policy, self._facts)
             if self._read_live and (decision.missing or decision.violations):
                 decision = await self._reconsider(request, decision, self._read_live)
+            is_real_pod = request.kind is POD and phase is Phase.VALIDATE and not envelope.dry_run
+            if decision.warnings and is_real_pod and self.owner_events and not request.old_object:
+                self.owner_events.offer(request, decision)
         reply = wire.encode(envelope.uid, request, decision)
         kind, outcome = request.kind.name if request else "other", _outcome(decision)
-        self._metrics.count(phase, kind, outcome, decision, time.perf_counter() - started)
+        self._metrics.count(phase, kind, envelope.namespace or "", outcome, decision, time.perf_counter() - started)
         logs.write(
             logs.Level.DEBUG if outcome == "allowed" else logs.Level.INFO,
             outcome,
@@ -106,7 +111,9 @@ class Webhook:
             user=request and request.user.username,
             dryRun=bool(envelope.dry_run),
             applied=decision.applied,
-            findings={each.rule: each.reason for each in (*decision.warnings, *decision.violations)},
+            findings={
+                each.rule: each.reason for each in (*decision.excepted, *decision.warnings, *decision.violations)
+            },
         )
         return reply
 
@@ -132,7 +139,7 @@ class Webhook:
 def _outcome(decision: Decision) -> str:
     if decision.violations:
         return "denied"
-    return "patched" if decision.patch else "warned" if decision.warnings else "allowed"
+    return "patched" if decision.patch else "warned" if decision.warnings or decision.excepted else "allowed"
 
 
 def _check_size(size: int) -> None:

@@ -130,6 +130,9 @@ def encode(uid: str, request: Request | None, decision: Decision) -> bytes:
         response["status"], audit["denied"] = _denial(decision), _rules(decision.violations)
     if decision.warnings:
         response["warnings"], audit["warned"] = _messages(decision.warnings), _rules(decision.warnings)
+    if decision.excepted:
+        response["warnings"] = _messages([*decision.excepted, *decision.warnings])
+        audit["excepted"] = ",".join(dict.fromkeys(f"{each.rule}={each.exception}" for each in decision.excepted))
     if request and PROBE in (request.object.metadata.annotations or ()):
         response["warnings"] = [f"{PROBE}: answered", *_messages(decision.warnings)]
     if audit:

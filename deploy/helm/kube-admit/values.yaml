@@ -1,5 +1,8 @@
 # The policy, as text (--set-file policy=policy.yaml) or as a mapping. Left out, it is one that only warns.
 policy: null
+policyReaders:
+  # These groups may read the policy, which `explain` and `check --live` need.
+  groups: []
 
 image:
   # Build deploy/Dockerfile and push it to a registry of yours.

@@ -48,11 +48,20 @@ def judge(context: PodContext, section: Scope, pools: NodeIndex, is_transient: T
             if not (context.is_pod_update and spec.node_name):
                 candidates &= index.tolerated(spec.tolerations or (), is_transient)
             groups.append(_Group(index, index is pools, selected, candidates))
-            if groups[-1].holding(request, candidates):
+            if holding := groups[-1].holding(request, candidates):
+                if context.steps is not None:
+                    example = groups[-1].label(index.first(holding))
+                    context.record(
+                        section,
+                        True,
+                        f"{holding.bit_count()} of {candidates.bit_count()} candidates "
+                        f"can hold the pod, such as {example}",
+                    )
                 return
+    context.record(section, bool(groups), "no candidate can hold the pod" if groups else "there is no node and no pool")
     if any(group.candidates for group in groups):
         _report_shortfall(context, section, groups, request)
-    elif groups and not context.facts.has_every(kinds.NODE):
+    elif (groups or context.facts.complete) and not context.facts.has_every(kinds.NODE):
         context.cannot_tell(section, Unknown("the cluster's nodes", ("spec",)))
     elif groups:
         _report_no_candidate(context, section, groups)

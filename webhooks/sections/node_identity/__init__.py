@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal
 
-from webhooks.kube import patch
-from webhooks.kube.objects import Node, Taint
-from webhooks.policy.section import NodeSection, Scope
+from webhooks.facts import FactsView
+from webhooks.kube import kinds, patch
+from webhooks.kube.objects import Node, Taint, UserInfo
+from webhooks.policy.section import Caution, NodeSection, Scope
 from webhooks.policy.values import TaintSpec
 from webhooks.review.context import NodeContext
 from webhooks.review.finding import Reason
@@ -46,11 +47,27 @@ class NodeIdentity(NodeSection, frozen=True):
 
     def rules_for(self, node: Node) -> list[NodeRule]:
         """Those that match it, whoever registered it."""
-        return [rule for rule in self.rules if rule.match.matches_node(node.metadata.name, node.metadata.labels)]
+        return [rule for rule in self.rules if not rule.why_not(node)]
+
+    def _applying(self, context: NodeContext, user: UserInfo | None) -> list[NodeRule]:
+        verdicts = [(rule, rule.why_not(context.subject, user)) for rule in self.rules]
+        for rule, why_not in verdicts:
+            if not why_not and user is None and rule.needs_user:
+                context.record(rule, None, "it depends on who registered the node, which is not stored whole")
+            else:
+                context.record(rule, not why_not, why_not or "it matches the node")
+        return [rule for rule, why_not in verdicts if not why_not]
+
+    def lint(self, facts: FactsView) -> Iterator[Caution]:
+        nodes = facts.nodes.values() if facts.has_every(kinds.NODE) else ()
+        for index, rule in enumerate(self.rules):
+            if nodes and not any(rule.match.matches_node(each.name, each.labels) for each in nodes):
+                remedy = "Check its spelling, unless the pool has scaled to zero"
+                yield Caution(("rules", index, "match"), "matches no node in the cluster", remedy)
 
     def mutate(self, context: NodeContext) -> None:
         node = context.subject
-        rules = [rule for rule in self.rules_for(node) if rule.match.matches_user(context.request.user)]
+        rules = self._applying(context, context.request.user)
         wanted = self._own_taints(context, matched=bool(rules)) if context.heeds(self) else []
         rules = [rule for rule in rules if context.heeds(rule)]
         pending = []
@@ -129,15 +146,15 @@ class NodeIdentity(NodeSection, frozen=True):
             context.warn(self, Reason.NODE_UNVERIFIED, detail, _ANNOTATIONS)
         if marks.holds(node, QUARANTINE):
             context.warn(self, Reason.NODE_QUARANTINED, f"it is quarantined. {_release(name)}", _TAINTS)
-        rules = self.rules_for(node)
+        rules = self._applying(context, None)
         held = {spec.taint.identity for rule in rules for spec in rule.taints if marks.holds(node, spec.taint)}
         for rule, spec in _due(rules):
             if isinstance(spec, StartupTaint) or marks.holds(node, spec.taint):
                 continue
             # Had someone else registered it, a later rule's value would be the right one.
-            if rule.match.needs_user and spec.taint.identity in held:
+            if rule.needs_user and spec.taint.identity in held:
                 continue
-            condition = " if the rule's user registered it" if rule.match.needs_user else ""
+            condition = " if the rule's user registered it" if rule.needs_user else ""
             command = f"kubectl taint node {name} {spec.taint}"
             if any(taint.identity == spec.taint.identity for taint in node.spec.taints or ()):
                 command += " --overwrite"

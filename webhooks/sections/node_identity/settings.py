@@ -4,7 +4,7 @@ from functools import cached_property
 
 from webhooks.kube import names
 from webhooks.kube.fields import FieldError
-from webhooks.kube.objects import Labels, UserInfo
+from webhooks.kube.objects import Labels, Node, UserInfo
 from webhooks.kube.selectors import Glob, LabelSelector, compile_globs
 from webhooks.policy.matching import Compiled, Globs, Match
 from webhooks.policy.section import Rule
@@ -65,6 +65,7 @@ class NodeRule(Rule, frozen=True):
 
     section = "nodeIdentity"
     match: NodeMatch = NodeMatch()
+    exclude: tuple[NodeMatch, ...] = ()
     taints: tuple[TaintSpec, ...] = ()
     startup_taints: tuple[StartupTaint, ...] = ()
 
@@ -78,6 +79,22 @@ class NodeRule(Rule, frozen=True):
                 if spec.taint.identity in seen:
                     raise FieldError((field, index, "key"), "a node takes one taint for each key and effect")
                 seen.add(spec.taint.identity)
+
+    @property
+    def needs_user(self) -> bool:
+        return any(match.needs_user for match in (self.match, *self.exclude))
+
+    def why_not(self, node: Node, user: UserInfo | None = None) -> str | None:
+        """None if it applies. With no user, that is if it may apply, depending on who registered the node."""
+        name, labels = node.metadata.name, node.metadata.labels
+        if not self.match.matches_node(name, labels):
+            return "the node's name or labels do not match"
+        if user and not self.match.matches_user(user):
+            return f"{user.username}, who registers the node, does not match"
+        for match in self.exclude:
+            if match.matches_node(name, labels) and (match.matches_user(user) if user else not match.needs_user):
+                return "it excludes this node"
+        return None
 
 
 class Managers(Compiled, frozen=True):

@@ -36,7 +36,7 @@ class DaemonSetState(Protocol):
 
 def repair(node: Node, section: NodeIdentity) -> Change:
     """Who registered it is lost, so only rules that do not ask can apply. NoExecute would evict what runs there."""
-    rules = [rule for rule in section.rules_for(node) if not rule.match.needs_user]
+    rules = [rule for rule in section.rules_for(node) if not rule.needs_user]
     wanted = [spec.taint for rule in rules if rule.enforced for spec in rule.taints if spec.effect != "NoExecute"]
     if not rules and section.unmatched != "allow" and section.enforced:
         wanted.append(QUARANTINE)

@@ -25,10 +25,10 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [kube-admit-probe]
     verbs: [create, patch, delete]
+  - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- if .Values.nodeController }}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   {{- end }}
 ---

@@ -1,0 +1,77 @@
+import pytest
+
+from tests.support.deciding import Judge, reasons
+from tests.support.objects import container, exists, pod, workload
+from webhooks.policy.exceptions import parse_time
+
+POLICY = """
+requests:
+  rules:
+    - {name: cap, maxPod: {cpu: 8, memory: 8Gi}, message: "See the\\nwiki"}
+    - {name: previews, match: {namespaces: [preview]}, maxPod: {cpu: 1}, onExcess: clamp}
+reservedTaints: {rules: [{name: box, key: box}]}
+exceptions:
+  - name: migration
+    rules: [requests/cap]
+    match: {namespaces: [data], podSelector: {matchLabels: {app: web}}}
+    maxPod: {cpu: 16}
+    expires: 2030-01-15
+    reason: One-off reindex
+  - {name: everything, rules: [requests, reservedTaints/box], match: {namespaces: [lab, preview]}, expires: never}
+  - {name: marked, rules: [requests/cap], match: {namespaceSelector: {matchLabels: {a: b}}},
+     expires: "2030-01-01T12:00:00+02:00"}
+"""
+JUDGE = Judge(POLICY)
+LAST_MOMENT, LAPSED = parse_time("2030-01-15T23:59:59Z"), parse_time("2030-01-16")
+
+
+def migrating(**requests):
+    return workload("Job", pod(container(**requests), namespace="data"))
+
+
+@pytest.mark.parametrize(
+    ("value", "violations", "excepted"),
+    [
+        (migrating(cpu=16), [], ["migration"]),
+        (migrating(cpu=17), ["requests/cap ExceedsMaxPod"], []),
+        (migrating(cpu=9, memory="9Gi"), ["requests/cap ExceedsMaxPod"], ["migration"]),
+        (migrating(cpu=8), [], []),
+        (pod(container(cpu=9), namespace="data"), ["requests/cap ExceedsMaxPod"], []),
+        (pod(container(cpu=99), namespace="lab", tolerations=[exists("box")]), [], ["everything"] * 2),
+    ],
+)
+def test_what_an_exception_lifts(value, violations, excepted):
+    verdict = JUDGE.create(value, time=LAST_MOMENT)
+    assert (reasons(verdict.violations), [each.exception for each in verdict.excepted]) == (violations, excepted)
+    assert bool(verdict.fix) == bool(violations)
+
+
+def test_the_author_is_told_before_and_after_it_lapses():
+    (lifted,) = JUDGE.create(migrating(cpu=12), time=LAST_MOMENT).excepted
+    assert "allowed by the exception migration until 2030-01-15 (One-off reindex)" in lifted.message
+    (denied,) = JUDGE.create(migrating(cpu=12), time=LAPSED).violations
+    assert denied.message.endswith("The exception migration lapsed on 2030-01-15. See the wiki")
+
+
+def test_a_fix_aims_for_the_raised_cap():
+    verdict = JUDGE.create(migrating(cpu=20), time=LAST_MOMENT)
+    assert (verdict.fix.summary, "so 4 less will do" in verdict.violations[0].message) == ("app cpu 16", True)
+
+
+def test_it_never_stops_a_patch():
+    assert JUDGE.create(pod(container(cpu=4), namespace="preview")).applied == ["requests/previews"]
+
+
+def test_after_it_lapses_a_workload_may_still_be_scaled_but_none_may_leave_it_and_stay_large():
+    large = migrating(cpu=12)
+    assert JUDGE.validate(large, old=large, time=LAPSED).allowed
+    relabelled = workload("Job", pod(container(cpu=12), name="other", namespace="data"))
+    assert not JUDGE.validate(relabelled, old=large, time=LAST_MOMENT).allowed
+
+
+def test_one_that_may_match_makes_the_verdict_unknown():
+    judge, large = Judge(POLICY, complete=False), pod(container(cpu=9))
+    assert reasons(judge.create(large, time=parse_time("2030-01-01T09:59:59Z")).findings) == [
+        "requests/cap UnknownFact"
+    ]
+    assert judge.create(large, time=parse_time("2030-01-01T10:00:00Z")).violations

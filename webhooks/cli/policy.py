@@ -1,0 +1,146 @@
+"""`policy lint`, `test` and `diff`."""
+
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from webhooks.cli import inputs, options, terminal
+from webhooks.cli.reporting import Output, print_asides, print_report
+from webhooks.errors import FileError, UserError
+from webhooks.facts import DEFAULT_INSTALL_NAMESPACE
+from webhooks.manifests import files
+from webhooks.messages.text import plural, printable
+
+if TYPE_CHECKING:
+    from webhooks.cluster.client import Api
+
+app = typer.Typer(no_args_is_help=True, help="Lint, test and compare policies.", rich_markup_mode=None)
+
+
+@app.command()
+def lint(
+    policy: options.RequiredPolicy,
+    cluster: options.Snapshot = None,
+    live: options.Live = False,
+    at: options.At = None,
+    output: options.TextOrJson = "text",
+    strict: options.Strict = False,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Report every mistake in a policy, then warn of what loads but cannot be meant."""
+    from webhooks.policy.lint import lint as lint_policy
+    from webhooks.sections import parse_policy
+
+    source = inputs.Cluster(cluster, live, DEFAULT_INSTALL_NAMESPACE, kubeconfig, context)
+    data, errors, warnings = files.read_bytes(policy), [], []
+    try:
+        loaded = parse_policy(policy, data)
+    except FileError as error:
+        errors = error.each()
+    else:
+        line_of = next(files.parse(policy, data)).line_of
+        cautions = lint_policy(loaded, source.facts(), inputs.moment(at) or time.time())
+        warnings = sorted(
+            (FileError(policy, line_of(each.path), str(each)) for each in cautions), key=lambda each: each.line or 0
+        )
+    found = {"error": errors, "warning": warnings}
+    if output == "json":
+        listed = {
+            f"{label}s": [{"file": e.file, "line": e.line, "message": e.cause} for e in each]
+            for label, each in found.items()
+        }
+        terminal.emit(files.to_json(listed))
+    else:
+        paint = terminal.paint_for(sys.stdout)
+        for label, colour in (("error", "red"), ("warning", "yellow")):
+            terminal.emit_lines(f"{paint(f'{label}:', colour)} {printable(str(each))}" for each in found[label])
+        terminal.emit(f"{plural(len(errors), 'error')}, {plural(len(warnings), 'warning')}\n")
+    raise typer.Exit(2 if errors else int(strict and bool(warnings)))
+
+
+@app.command("test")
+def run_tests(
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="Files of kind PolicyTest, or folders of them.")],
+    policy: Annotated[
+        str | None, Option("--policy", "-p", metavar="FILE", help="[default: the one that each test file names]")
+    ] = None,
+    output: Annotated[Literal["text", "json", "junit"], Option("--output", "-o", help="The format.")] = "text",
+    strict: Annotated[bool, Option("--strict", help="Exit 1 if there is a rule that no case reaches.")] = False,
+) -> None:
+    """Run policy tests. They need no cluster."""
+    from webhooks.dryrun.policy_tests import reports, running
+
+    run = running.run(paths, policy)
+    if not (run.cases or run.errors):
+        raise UserError("nothing was tested: there is no document of kind PolicyTest in these paths")
+    if output == "text":
+        terminal.emit_lines(reports.as_text(run, terminal.paint_for(sys.stdout)))
+    else:
+        terminal.emit(reports.as_json(run) if output == "json" else reports.as_junit(run, strict=strict))
+    for error in run.errors:
+        terminal.complain(str(error))
+    failed = any(case.mismatches for case in run.cases) or (strict and any(run.unreached.values()))
+    raise typer.Exit(2 if run.errors else int(failed))
+
+
+@app.command()
+def diff(
+    old: Annotated[str, Argument(metavar="OLD", help="The policy before the change.")],
+    new: Annotated[str, Argument(metavar="NEW", help="The policy after it.")],
+    paths: Annotated[
+        list[str] | None,
+        Argument(metavar="[PATH...]", help="The manifests. [default: with --live, the cluster's objects]"),
+    ] = None,
+    cluster: options.Snapshot = None,
+    live: options.Live = False,
+    namespace: options.DefaultNamespace = "default",
+    exclude: options.Exclude = None,
+    render: options.Render = True,
+    enforce: options.Enforce = False,
+    at: options.At = None,
+    output: Output = "text",
+    install_namespace: options.ExemptNamespace = DEFAULT_INSTALL_NAMESPACE,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Show the objects whose verdict or patch a change of policy alters. Exits 1 if one is newly denied."""
+    from webhooks.dryrun import diff as diffing
+    from webhooks.dryrun.check import Check, Options
+    from webhooks.dryrun.results import Report
+
+    if not (paths or live):
+        raise UserError("there is nothing to compare on: name some manifests, or pass --live")
+    source, moment = inputs.Cluster(cluster, live, install_namespace, kubeconfig, context), inputs.moment(at)
+    policies = [inputs.policy_in(file, enforce=enforce) for file in (old, new)]
+
+    async def audit_both(api: "Api") -> list[Report]:
+        from webhooks.cli.audit import audit_with
+
+        return [each.report(is_partial=True) for each in await audit_with(api, policies, install_namespace, moment)]
+
+    if paths:
+        chosen = Options(
+            namespace=namespace,
+            exclude=exclude or (),
+            render=render,
+            time=moment,
+            keep_objects=output in ("json", "yaml"),
+        )
+        run = Check(paths, chosen)
+        run.use(source.facts(run.namespaces))
+        before, after = (Report.joined(run.parts(each)) for each in policies)
+    else:
+        before, after = options.with_cluster(kubeconfig, context, audit_both)
+    report = diffing.between(before, after)
+    if output == "text":
+        terminal.emit(diffing.render(report, terminal.lines()))
+        print_asides(report)
+    else:
+        print_report(report, output, strict=False)
+    if paths and not (report.summary["checked"] or report.errors):
+        raise UserError("nothing was compared: there is no Pod, workload or Node in these paths")
+    raise typer.Exit(report.exit_code(strict=False))

@@ -1,0 +1,117 @@
+"""`explain`: for one object, whether each rule applied and why, what it changed, and the arithmetic."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from webhooks import engine
+from webhooks.dryrun.api_server import ApiServer
+from webhooks.dryrun.results import Origin, Result, Verdict
+from webhooks.dryrun.text_report import Lines, in_words
+from webhooks.kube import kinds
+from webhooks.kube.fields import FieldPath, dotted
+from webhooks.kube.objects import Node
+from webhooks.kube.patch import Operation
+from webhooks.messages.text import printable
+from webhooks.policy.section import NodeSection, Scope
+from webhooks.review.finding import Finding, Outcome
+from webhooks.review.subjects import Reviewed
+from webhooks.review.trace import Step, Trace
+
+_LABELS = {Outcome.DENY: ("denied", "red"), Outcome.EXCEPTED: ("excepted", "cyan")}
+_MARKS = {True: ("applies", "green"), False: ("skipped", "dim"), None: ("unknown", "yellow")}
+
+
+class Said(msgspec.Struct, frozen=True):
+    outcome: Outcome
+    reason: str
+    message: str
+    field: str
+
+
+class RuleAccount(msgspec.Struct, frozen=True):
+    rule: str
+    mode: str | None
+    applied: bool | None
+    why: str
+    # In warn mode, what it would change.
+    patch: Sequence[Operation] = ()
+    arithmetic: Sequence[str] = ()
+    findings: Sequence[Said] = ()
+
+
+class PodAccount(msgspec.Struct, frozen=True):
+    path: str
+    rules: list[RuleAccount]
+
+
+class Explanation(msgspec.Struct, frozen=True):
+    result: Result
+    is_exempt: bool
+    pods: list[PodAccount]
+
+    def as_data(self) -> dict[str, object]:
+        result, fix = self.result, self.result.verdict.fix
+        named = {"kind": result.kind, "namespace": result.namespace or None, "name": result.name, "file": result.file}
+        verdict = {"allowed": result.allowed, "exempt": self.is_exempt, "fix": fix.operations if fix else None}
+        return {**named, **verdict, "pods": self.pods}
+
+
+def explain(
+    api_server: ApiServer, kind: kinds.Kind, value: Reviewed, namespace: str, origin: Origin | None = None
+) -> Explanation:
+    trace, policy, is_node = Trace(), api_server.policy, isinstance(value, Node)
+    if isinstance(value, Node) and origin is None:
+        verdict = Verdict(warnings=engine.inspect(value, policy, api_server.facts, trace))
+    else:
+        verdict = api_server.create(kind, value, namespace, trace)
+    is_exempt = not is_node and policy.exempts(namespace, api_server.facts.install_namespace)
+    scopes = [scope for each in policy.sections if isinstance(each, NodeSection) == is_node for scope in each.scopes]
+    paths = [pod.subject.path for pod in verdict.pods] or [()]
+    found: dict[FieldPath, list[Finding]] = {path: [] for path in paths}
+    for _, finding in verdict.labelled():
+        owners = (finding.path[:length] for length in range(len(finding.path), -1, -1))
+        found[next((path for path in owners if path in found), paths[0])].append(finding)
+    pods = [
+        PodAccount(dotted(path), list(_accounts([] if is_exempt else scopes, trace.steps.get(path, {}), findings)))
+        for path, findings in found.items()
+    ]
+    name = value.metadata.name or value.metadata.generate_name
+    return Explanation(Result(kind.name, namespace, name, verdict, origin), is_exempt, pods)
+
+
+def _accounts(scopes: list[Scope], steps: dict[str, Step], findings: list[Finding]) -> Iterator[RuleAccount]:
+    modes = {scope.id: scope.mode for scope in scopes}
+    for rule in modes | dict.fromkeys(each.rule for each in findings if each.rule not in modes):
+        step = steps.get(rule, Step())
+        said = [Said(each.outcome, each.reason, each.message, each.field) for each in findings if each.rule == rule]
+        # A section that has rules is listed only where it acted itself.
+        if step.why or step.operations or step.remarks or said:
+            applied = step.applied if step.why else True
+            yield RuleAccount(
+                rule, modes.get(rule), applied, step.why, step.operations, list(step.remarks.values()), said
+            )
+
+
+def render(explanation: Explanation, lines: Lines) -> Iterator[str]:
+    result = explanation.result
+    yield lines.heading(result)
+    if explanation.is_exempt:
+        yield lines.entry("exempt", "dim", f"no rule applies in namespace {result.namespace}")
+    for pod in explanation.pods:
+        if len(explanation.pods) > 1:
+            yield f"\n{lines.paint(printable(pod.path), 'bold')}"
+        for account in pod.rules:
+            mode = " (warn mode)" if account.mode == "warn" else ""
+            yield lines.entry(
+                *_MARKS[account.applied], f"{account.rule}{mode}{': ' if account.why else ''}{account.why}"
+            )
+            details = [("counts", "", each) for each in account.arithmetic]
+            if changes := in_words(account.patch):
+                details.append(("would", "yellow", f"set {changes}") if mode else ("sets", "green", changes))
+            for said in account.findings:
+                label, colour = _LABELS.get(said.outcome, ("warning", "yellow"))
+                details.append((label, colour, said.message.removeprefix(f"{account.rule}: ")))
+            yield from ("  " + lines.entry(*each).replace("\n", "\n  ") for each in details)
+    if result.verdict.fix:
+        yield lines.entry("fix", "cyan", f"request {result.verdict.fix.summary}")

@@ -1,0 +1,1 @@
+"""`policy test`: the format of a test file, running it, and reporting on it."""

@@ -1,0 +1,81 @@
+"""Files of `kind: PolicyTest`."""
+
+import re
+from typing import Any, Literal
+
+import msgspec
+
+from webhooks.kube.fields import FieldError, FieldPath
+from webhooks.kube.selectors import Strict
+from webhooks.policy.exceptions import parse_time
+
+Object = dict[str, Any]
+_STEP = re.compile(r"\[(\d+)\]|\[([^\]]+)\]|\.?([^.\[\]]+)")
+
+
+def path_of(field: str) -> FieldPath:
+    """From the way that findings write a field: `spec.nodeSelector[example.com/pool]`."""
+    return tuple(int(index) if index else key or name for index, key, name in _STEP.findall(field))
+
+
+def _check_time(at: str | None) -> None:
+    try:
+        if at is not None:
+            parse_time(at)
+    except ValueError as error:
+        raise FieldError(("at",), str(error)) from None
+
+
+class Expectation(Strict, frozen=True):
+    allowed: bool | None = None
+    # Each list must hold exactly what is found, in any order.
+    reasons: list[str] | None = None
+    rules: list[str] | None = None
+    warnings: list[str] | None = None
+    excepted: list[str] | None = None
+    # Of the pod or the node as admitted. Null expects a field to be absent.
+    fields: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        if not self.fields and all(
+            each is None for each in (self.allowed, self.reasons, self.rules, self.warnings, self.excepted)
+        ):
+            raise FieldError((), "expects nothing; give allowed, reasons, rules, warnings, excepted or fields")
+
+
+class User(Strict, frozen=True):
+    user: str
+    groups: list[str] = []
+    extra: dict[str, list[str] | None] = {}
+
+
+class Case(Strict, frozen=True, kw_only=True):
+    name: str
+    object: Object | None = None
+    file: str | None = None
+    namespace: str = "default"
+    by: User | None = msgspec.field(default=None, name="as")
+    at: str | None = None
+    facts: list[Object] = []
+    expect: Expectation
+
+    def __post_init__(self) -> None:
+        if (self.object is None) == (self.file is None):
+            raise FieldError((), "needs either object or file")
+        _check_time(self.at)
+
+
+class PolicyTest(Strict, frozen=True, kw_only=True):
+    api_version: Literal["kube-admit.io/v1"]
+    kind: Literal["PolicyTest"]
+    # Both are relative to the test file.
+    policy: str | None = None
+    cluster: str | None = None
+    at: str | None = None
+    facts: list[Object] = []
+    cases: list[Case]
+
+    def __post_init__(self) -> None:
+        if not self.cases:
+            raise FieldError(("cases",), "is empty, so this file tests nothing")
+        _check_time(self.at)

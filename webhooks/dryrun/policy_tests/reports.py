@@ -1,0 +1,54 @@
+"""The outcome of policy tests, for people and for CI."""
+
+import json
+from collections.abc import Iterator
+
+from webhooks.dryrun.ci_reports import JUnit
+from webhooks.dryrun.policy_tests.running import CaseResult, Run
+from webhooks.manifests.files import to_json
+from webhooks.messages.text import Paint, plural, printable
+
+
+def _differences(case: CaseResult) -> list[str]:
+    return [
+        printable(f"{each.what}: expected {json.dumps(each.expected)}, actual {json.dumps(each.actual)}")
+        for each in case.mismatches
+    ]
+
+
+def _unreached(run: Run) -> list[str]:
+    return [
+        printable(f"No case reaches these in {file}: {', '.join(names)}")
+        for file, names in run.unreached.items()
+        if names
+    ]
+
+
+def as_text(run: Run, paint: Paint) -> Iterator[str]:
+    for case in run.cases:
+        word = paint("FAIL", "red") if case.mismatches else paint("ok  ", "green")
+        yield f"{word} {printable(case.name)}  {paint(printable(f'{case.file}:{case.line}'), 'dim')}"
+        if case.mismatches:
+            yield from (f"  {line}" for line in _differences(case))
+            yield from (paint(f"  {message}", "dim") for message in case.messages)
+    failed = sum(bool(case.mismatches) for case in run.cases)
+    yield ""
+    yield from (paint(line, "yellow") for line in _unreached(run))
+    errors = f", {plural(len(run.errors), 'error')}" if run.errors else ""
+    yield f"{len(run.cases) - failed} passed, {failed} failed{errors}"
+
+
+def as_json(run: Run) -> str:
+    errors = [{"file": error.file, "line": error.line, "message": error.cause} for error in run.errors]
+    cases = [{"passed": not case.mismatches, **vars(case)} for case in run.cases]
+    return to_json({"cases": cases, "unreached": run.unreached, "errors": errors})
+
+
+def as_junit(run: Run, *, strict: bool) -> str:
+    junit = JUnit(run.errors)
+    for case in run.cases:
+        differences = _differences(case)
+        junit.add(case.file, case.name, ("Mismatch", [*differences, *case.messages]) if differences else None)
+    for line in _unreached(run):
+        junit.add("coverage", "every rule is reached", ("Unreached", [line]) if strict else None, [line])
+    return junit.text()

@@ -1,0 +1,69 @@
+"""Warnings about a policy that loads, but cannot be what its author meant."""
+
+from collections.abc import Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from webhooks.facts import FactsView
+from webhooks.kube import kinds
+from webhooks.kube.fields import FieldPath
+from webhooks.kube.quantity import ONE, is_bytes, milli
+from webhooks.policy import Policy
+from webhooks.policy.exceptions import expiry_cautions
+from webhooks.policy.matching import PodMatch
+from webhooks.policy.section import Caution, PodRule, PodSection
+
+_AMOUNT_FIELDS = ("maxPod", "maxContainer", "maxLimit", "allocatable")
+
+
+def lint(policy: Policy, facts: FactsView, now: float) -> Iterator[Caution]:
+    yield from policy.cautions()
+    for section in policy.sections:
+        own = [*section.lint(facts), *(_shadowed(section) if isinstance(section, PodSection) else ())]
+        yield from (replace(caution, path=(section.id, *caution.path)) for caution in own)
+    for path, value in _parts(policy, ()):
+        if isinstance(value, PodMatch):
+            yield from _about_match(path, value, facts)
+        elif isinstance(value, dict) and path[-1] in _AMOUNT_FIELDS:
+            for name, quantity in value.items():
+                if is_bytes(name) and str(quantity)[-1].isdigit() and 0 < milli(quantity) < 2**20 * ONE:
+                    yield Caution(
+                        (*path, name), f"{quantity} means {quantity} bytes", f"Write {quantity}Gi or {quantity}Mi"
+                    )
+    yield from expiry_cautions(policy.exceptions, now)
+    for index, exception in enumerate(policy.exceptions):
+        if not exception.reason:
+            yield Caution(("exceptions", index), "gives no reason", "Add one: whoever must renew it will want to know")
+
+
+def _parts(value: object, path: FieldPath) -> Iterator[tuple[FieldPath, object]]:
+    yield path, value
+    if isinstance(value, msgspec.Struct):
+        for name, key in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True):
+            yield from _parts(getattr(value, name), (*path, key))
+    elif isinstance(value, tuple):
+        for index, item in enumerate(value):
+            yield from _parts(item, (*path, index))
+
+
+def _shadowed(section: PodSection) -> Iterator[Caution]:
+    rules = [rule for rule in section.all_rules if isinstance(rule, PodRule)] if section.first_match_wins else []
+    for index, rule in enumerate(rules):
+        for earlier in rules[:index]:
+            # A rule that is only tried leaves an enforcing one below it at work.
+            takes_over = not earlier.exclude and (earlier.enforced or not rule.enforced)
+            if takes_over and (earlier.match is None or earlier.match.contains(rule.match or PodMatch())):
+                problem = (
+                    f"{rule.id} never applies, because {earlier.id} comes first and matches every pod that it does"
+                )
+                yield Caution(("rules", index), problem, "Move it up, or remove it")
+                break
+
+
+def _about_match(path: FieldPath, match: PodMatch, facts: FactsView) -> Iterator[Caution]:
+    is_known = match.narrows_namespaces and facts.has_every(kinds.NAMESPACE)
+    if is_known and not any(match.covers_namespace(name, labels) for name, labels in facts.namespaces.items()):
+        yield Caution(path, "matches no namespace in the cluster", "Check its spelling, unless one is yet to be made")
+    if "exclude" in path and not match.narrows_namespaces and (match.pod_selector or match.service_accounts):
+        yield Caution(path, "lets any author exclude their own pods", "Add the namespaces that may do so")
