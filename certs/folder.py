@@ -14,6 +14,11 @@ def _read(path: Path) -> bytes:
         raise CertificateError(f"{path.name} cannot be read: {error.strerror}") from None
 
 
+def contents(folder: Path, *, with_trust: bool) -> tuple[bytes, ...]:
+    """Unparsed, to tell cheaply whether anything has changed."""
+    return tuple(_read(folder / name) for name in ("tls.crt", "tls.key", "ca.crt")[: 3 if with_trust else 2])
+
+
 def read_leaf(folder: Path, known: Pair | None = None) -> Pair:
     """Returns `known` itself if the files still hold it, since checking an RSA key is slow enough to stall reviews."""
     pems = _read(folder / "tls.crt"), _read(folder / "tls.key")
@@ -30,12 +35,12 @@ def read_trust(folder: Path) -> bytes:
 
 
 def write(folder: Path, trust: bytes, leaf: Pair, *, overwrite: bool) -> None:
-    contents = {"ca.crt": trust, "tls.crt": leaf.certificate_pem, "tls.key": leaf.key_pem}
-    if not overwrite and (taken := [name for name in contents if os.path.lexists(folder / name)]):
+    entries = {"ca.crt": trust, "tls.crt": leaf.certificate_pem, "tls.key": leaf.key_pem}
+    if not overwrite and (taken := [name for name in entries if os.path.lexists(folder / name)]):
         raise CertificateError(f"{taken[0]} exists; pass --force to replace it")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for name, content in contents.items():
+        for name, content in entries.items():
             # A temporary file is 0600 from the start, and the rename never shows a reader half of it.
             with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
                 file.write(content)

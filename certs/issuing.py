@@ -29,6 +29,11 @@ def parse_bundle(pem: bytes) -> list[x509.Certificate]:
         raise CertificateError("holds no readable PEM certificate") from None
 
 
+def split_bundle(pem: bytes) -> list[bytes]:
+    """Each certificate in a spelling of its own, so that two can be compared."""
+    return [each.public_bytes(serialization.Encoding.PEM) for each in parse_bundle(pem)]
+
+
 def bundle_expires(pem: bytes) -> datetime:
     """When the last of its authorities does."""
     return max(each.not_valid_after_utc for each in parse_bundle(pem))

@@ -5,9 +5,8 @@ from datetime import datetime
 from typing import Annotated
 
 import msgspec
-from cryptography.hazmat.primitives.serialization import Encoding
 
-from certs.issuing import CertificateError, Pair, parse_bundle
+from certs.issuing import CertificateError, Pair, split_bundle
 from certs.rotation import DEFAULT_SETTLE_SECONDS, Stage, State
 
 VERSION = 1
@@ -43,7 +42,7 @@ def decode(entries: Mapping[str, bytes]) -> State:
         if version > VERSION:
             raise NewerFormatError(f"it has format {version}, and this release reads up to {VERSION}")
         progress = msgspec.json.decode(entries["state.json"], type=_Progress)
-        newest, *older = (each.public_bytes(Encoding.PEM) for each in parse_bundle(entries["ca.crt"]))
+        newest, *older = split_bundle(entries["ca.crt"])
         authority, leaf = Pair(newest, entries["ca.key"]), Pair(entries["tls.crt"], entries["tls.key"])
     except KeyError as error:
         raise CertificateError(f"it lacks {error.args[0]}") from None

@@ -10,7 +10,7 @@ from certs.issuing import CertificateError, Pair
 
 
 @contextlib.contextmanager
-def _as_file(content: bytes) -> Iterator[str]:
+def as_file(content: bytes) -> Iterator[str]:
     """OpenSSL loads keys only by path. This one never touches a disk, unless Python lacks memfd, as conda's does."""
     if hasattr(os, "memfd_create"):
         with open(os.memfd_create("tls"), "wb", buffering=0) as memory:
@@ -37,7 +37,7 @@ class SwappableContext:
         context.minimum_version = ssl.TLSVersion.TLSv1_2
         if self._client_authorities is not None:
             context.verify_mode = ssl.CERT_REQUIRED
-            with _as_file(self._client_authorities) as path:
+            with as_file(self._client_authorities) as path:
                 context.load_verify_locations(path)
         return context
 
@@ -47,7 +47,7 @@ class SwappableContext:
     def use(self, leaf: Pair) -> None:
         context = self._new_context()
         try:
-            with _as_file(leaf.certificate_pem + b"\n" + leaf.key_pem) as path:
+            with as_file(leaf.certificate_pem + b"\n" + leaf.key_pem) as path:
                 context.load_cert_chain(path)
         except ssl.SSLError as error:
             raise CertificateError(f"OpenSSL refuses the pair: {error.reason}") from None

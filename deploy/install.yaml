@@ -76,10 +76,17 @@ metadata:
     app.kubernetes.io/name: kube-admit
     app.kubernetes.io/version: "0.1.0"
 rules:
-  - {apiGroups: [""], resources: [namespaces, nodes], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  # To judge a binding that does not come from a scheduler.
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  # To see the DaemonSets that startup taints wait for become ready.
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [kube-admit], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -89,10 +96,6 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [kube-admit-probe]
     verbs: [create, patch, delete]
-  - {apiGroups: [""], resources: [events], verbs: [create]}
-  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
 ---
 # Source: kube-admit/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -117,7 +120,8 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [kube-admit-paused], verbs: [get, list, watch]}
-  # Only ever a dry run, which proves that the API server can call us.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [kube-admit-last-good-policy], verbs: [get, patch]}
+  # That one, and a dry run which proves that the API server can call us.
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [kube-admit-tls], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
@@ -174,7 +178,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: kube-admit
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: 0.1.0
     spec:
       serviceAccountName: kube-admit
       terminationGracePeriodSeconds: 30
@@ -185,8 +189,8 @@ spec:
         - effect: NoSchedule
           key: kube-admit.io/unverified
           operator: Exists
-      # Preferred and not required, so that a cluster of one node can still run and upgrade it.
       affinity:
+        # Preferred and not required, so that a cluster of one node can still run and upgrade it.
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100

@@ -22,8 +22,7 @@ def would_deny(verdict):
 @given(st.randoms(use_true_random=False))
 def test_any_policy_warns_of_exactly_what_it_would_deny(rng):
     policy = generated.policy(rng) | {"fit": {}}
-    value = generated.classed_pod(rng, "p", rng.choice(["team", "lab"]), **generated.sized_spec(rng))
-    value["metadata"]["labels"] = rng.choice([{}, {"tier": "web"}])
+    value = generated.tenant_pod(rng, rng.choice(["team", "lab"]))
     value = rng.choice([value, workload("Deployment", value)])
     warned = Judge(to_yaml([policy | {"mode": "warn"}]), *FACTS).create(value)
     enforced = Judge(to_yaml([policy | {"fit": {"mode": "enforce"}}]), *FACTS).create(value)

@@ -10,9 +10,11 @@ from urllib.parse import urlsplit
 import msgspec
 
 from webhooks.errors import UserError
-from webhooks.kube import cel, kinds
+from webhooks.facts import Facts, FactsView
+from webhooks.kube import cel, kinds, pod_cel
 from webhooks.kube.names import is_name
-from webhooks.policy import Policy
+from webhooks.kube.selectors import Expression
+from webhooks.policy import Policy, guard_plan
 from webhooks.policy.section import NodeSection
 
 NAME = "kube-admit"
@@ -24,8 +26,14 @@ RETIRED_TAINTS = "kube-admit.io/retired-taints"
 # The server acknowledges an object with this annotation in a warning, which shows that it was called.
 PROBE = "kube-admit.io/probe"
 TIMEOUT_SECONDS = 5
+GUARD_PREFIX = "guard-"
+# The entry for the node updates that fail closed whatever the failure policy.
+NODE_MARKS = "node-marks"
+# etcd stores 1.5 MiB of one object. Each entry also takes two CAs and a record in managedFields.
+_MOST_GUARD_BYTES, _BYTES_PER_ENTRY = 1_200_000, 3000
 
 FailurePolicy = Literal["Fail", "Ignore"]
+PodFailurePolicy = Literal["Fail", "Ignore", "guarded"]
 Webhook = dict[str, Any]
 
 
@@ -75,10 +83,14 @@ class Target(msgspec.Struct, frozen=True):
 class Options(msgspec.Struct, frozen=True):
     target: Target
     # None fails closed, unless no rule about pods enforces.
-    pod_failure_policy: FailurePolicy | None = None
+    pod_failure_policy: PodFailurePolicy | None = None
     # Open, so that a cluster with no nodes can start the server that would admit them.
     node_failure_policy: FailurePolicy = "Ignore"
     owner_cluster_role: str | None = None
+
+    @property
+    def is_guarded(self) -> bool:
+        return self.pod_failure_policy == "guarded"
 
 
 def rule(operation: str, group: str, resources: Sequence[str], version: str = "v1") -> dict[str, object]:
@@ -97,14 +109,20 @@ def webhook(name: str, client_config: object, failure_policy: FailurePolicy, **f
     }
 
 
-def _scope(policy: Policy, install_namespace: str, **conditions: str) -> dict[str, object]:
+def _scope(
+    policy: Policy, install_namespace: str, within: Sequence[Expression] = (), **conditions: str
+) -> dict[str, object]:
     """Keeps exempt namespaces away. A condition costs up to a millisecond, so CREATE has one only for a glob."""
     exempt = sorted(set(policy.exempt(install_namespace)))
     names = [each for each in exempt if "*" not in each]
     outside = {"key": kinds.NAMESPACE_NAME_LABEL, "operator": "NotIn", "values": names}
     if globs := [each for each in exempt if "*" in each]:
-        conditions["not-exempt"] = cel.negated(cel.matches_any("request.?namespace.orValue('')", globs))
-    return {"namespaceSelector": {"matchExpressions": [outside]}, **_only_if(**conditions)}
+        conditions["not-exempt"] = cel.negated(cel.matches_any(pod_cel.NAMESPACE, globs))
+    narrower = [
+        {"key": each.key, "operator": each.operator, **({"values": list(each.values)} if each.values else {})}
+        for each in within
+    ]
+    return {"namespaceSelector": {"matchExpressions": [outside, *narrower]}, **_only_if(**conditions)}
 
 
 def _only_if(**conditions: str) -> dict[str, object]:
@@ -125,7 +143,28 @@ def _custom_rules(policy: Policy, operation: str) -> list[dict[str, object]]:
     return [rule(operation, group, names, "*") for group, names in resources.items()]
 
 
-def webhooks(policy: Policy, options: Options, ca_bundle: bytes) -> dict[kinds.Kind, list[Webhook]]:
+def _guards(policy: Policy, options: Options, ca_bundle: bytes, facts: FactsView) -> list[Webhook] | None:
+    """None if they are too many to store. Pods then fail closed."""
+    config, hooks = options.target.client_config("/guard", ca_bundle), []
+    for number, entry in enumerate(guard_plan.plan(policy, facts), 1):
+        rules, doubt = [rule("CREATE", "", ["pods"])], entry.doubt
+        if entry.also:
+            rules.append(rule("UPDATE", "", ["pods/resize" if entry.also == "resize" else "pods"]))
+        if entry.also == "tolerations":
+            doubt = cel.all_of(cel.any_of("request.operation == 'CREATE'", _changed("spec.?tolerations")), doubt)
+        doubt = cel.all_of(doubt, cel.negated(pod_cel.IS_KUBELETS_MIRROR))
+        scope = _scope(policy, options.target.namespace, entry.namespaces, doubtful=doubt)
+        hooks.append(webhook(f"{GUARD_PREFIX}{number}", config, "Fail", rules=rules, **scope))
+    size = sum(
+        len(str(each["matchConditions"])) + len(str(each["namespaceSelector"])) + _BYTES_PER_ENTRY for each in hooks
+    )
+    return hooks if size <= _MOST_GUARD_BYTES else None
+
+
+def webhooks(
+    policy: Policy, options: Options, ca_bundle: bytes, facts: FactsView | None = None
+) -> dict[kinds.Kind, list[Webhook]]:
+    """Guards use what `facts` holds of the classes. Without that, more pods are doubtful."""
     mutating: list[Webhook] = []
     validating: list[Webhook] = []
 
@@ -137,7 +176,11 @@ def webhooks(policy: Policy, options: Options, ca_bundle: bytes) -> dict[kinds.K
         validating.append(webhook(name, options.target.client_config("/validate", ca_bundle), failure, **fields))
 
     scoped = functools.partial(_scope, policy, options.target.namespace)
-    pods = options.pod_failure_policy or ("Fail" if policy.enforcing else "Ignore")
+    guards = _guards(policy, options, ca_bundle, facts or Facts(complete=False)) if options.is_guarded else None
+    chosen: FailurePolicy = "Fail" if policy.enforcing else "Ignore"
+    if options.pod_failure_policy in ("Fail", "Ignore"):
+        chosen = options.pod_failure_policy
+    pods = chosen if guards is None else "Ignore"
     create_pod = rule("CREATE", "", ["pods"])
 
     needs = [section.coverage for section in policy.pod_sections]
@@ -159,6 +202,13 @@ def webhooks(policy: Policy, options: Options, ca_bundle: bytes) -> dict[kinds.K
     if any(each.toleration_updates for each in needs):
         changed = scoped(tolerations_changed=_changed("spec.?tolerations"))
         validate("pod-updates", pods, rules=[rule("UPDATE", "", ["pods"])], **changed)
+    for section in policy.pod_sections:
+        if (schedulers := section.coverage.bindings_except) is not None:
+            by_others = scoped(
+                not_a_scheduler=cel.negated(cel.matches_any("request.userInfo.?username.orValue('')", schedulers))
+            )
+            failure = chosen if section.enforces_anything else "Ignore"
+            validate("bindings", failure, rules=[rule("CREATE", "", ["pods/binding", "bindings"])], **by_others)
     if node_sections := [section for section in policy.sections if isinstance(section, NodeSection)]:
         nodes = options.node_failure_policy
         mutate("nodes", nodes, rules=[rule("CREATE", "", ["nodes"])])
@@ -166,7 +216,10 @@ def webhooks(policy: Policy, options: Options, ca_bundle: bytes) -> dict[kinds.K
         guarded = ["spec.?taints", *(f"metadata.?annotations[?'{key}']" for key in keys)]
         changed = _only_if(taints_or_annotations_changed=" || ".join(map(_changed, guarded)))
         validate("node-updates", nodes, rules=[rule("UPDATE", "", ["nodes", "nodes/status"])], **changed)
-    return {kinds.MUTATING: mutating, kinds.VALIDATING: validating}
+        if tampering := [each for section in node_sections if (each := section.tampering())]:
+            updates = [rule("UPDATE", "", ["nodes", "nodes/status"])]
+            validate(NODE_MARKS, "Fail", rules=updates, **_only_if(tampered_with=" || ".join(tampering)))
+    return {kinds.MUTATING: mutating, kinds.VALIDATING: validating + (guards or [])}
 
 
 def configuration(kind: kinds.Kind, hooks: list[Webhook], name: str, **metadata: object) -> dict[str, object]:

@@ -45,11 +45,12 @@ def _run(arguments: argparse.Namespace) -> int:
         say("Starting etcd, kube-apiserver and kube-admit on 127.0.0.1")
         plane = stack.enter_context(ControlPlane(home))
         flags = [f"--policy={os.path.abspath(policy)}", f"--kubeconfig={plane.kubeconfig}", "--register", "--url={url}"]
+        flags.append("--pod-failure-policy=guarded")
         replica = stack.enter_context(Replica(home, flags, plane.environment)).registered()
         # The API server takes a moment to notice a new registration.
         time.sleep(0.5)
         plane.kubectl("apply", "-f", str(tour.EXAMPLES / "cluster.yaml")).check_returncode()
-        went_well = own_manifests.run(plane, replica, manifests) if arguments.apply else tour.run(plane)
+        went_well = own_manifests.run(plane, replica, manifests) if arguments.apply else tour.run(plane, replica)
         if arguments.keep:
             (home / _PIDS).write_text(" ".join(str(each.child.pid) for each in (*plane.processes, replica)))
             stack.pop_all()

@@ -1,11 +1,13 @@
 """The main features, each shown with the kubectl commands that a user would type."""
 
+import re
 import shlex
 import sys
 import textwrap
 from pathlib import Path
 
 from devcluster.control_plane import ControlPlane
+from devcluster.replica import Replica
 from webhooks.cli.terminal import paint_for
 
 EXAMPLES = Path(__file__).parents[2] / "deploy/examples"
@@ -32,19 +34,35 @@ _STEPS = {
         ("apply -f oversized.yaml", "requests/ceiling")
     ],
 }
+_OUTAGE = {
+    "Every replica stops. A pod that keeps the rules still starts, and one that breaks them is still refused.": [
+        ("run modest --image=app", "created"),
+        ("create -f greedy.yaml", "failed calling webhook"),
+    ]
+}
 
 
-def run(plane: ControlPlane) -> bool:
+def run(plane: ControlPlane, replica: Replica) -> bool:
+    went_well = _show(plane, _STEPS)
+    replica.stop()
+    went_well &= _show(plane, _OUTAGE)
+    replica.start()
+    replica.registered()
+    return went_well
+
+
+def _show(plane: ControlPlane, steps: dict[str, list[tuple[str, str]]]) -> bool:
     paint, went_well = paint_for(sys.stdout), True
-    for heading, commands in _STEPS.items():
+    for heading, commands in steps.items():
         print(f"\n{paint(heading, 'bold')}")
         for command, expected in commands:
             print(paint(f"  $ kubectl {command}", "dim"))
             words = [
-                str(EXAMPLES / "manifests" / each) if each.endswith(".yaml") else each for each in shlex.split(command)
+                str(next(EXAMPLES.glob(f"*/{each}"))) if each.endswith(".yaml") else each
+                for each in shlex.split(command)
             ]
             done = plane.kubectl(*words)
-            output = (done.stdout + done.stderr).replace(f"{EXAMPLES}/manifests/", "")
+            output = re.sub(rf"{re.escape(str(EXAMPLES))}/\w+/", "", done.stdout + done.stderr)
             print(textwrap.indent(output.rstrip(), "  "), flush=True)
             went_well &= expected in output
     return went_well

@@ -22,7 +22,9 @@ class ControlPlane:
         state = rotation.first_state(["127.0.0.1"], datetime.now(UTC))
         folder.write(home / "pki", state.bundle, state.leaf, overwrite=False)
         self._token = secrets.token_hex(16)
-        (home / "pki/tokens.csv").write_text(f"{self._token},admin,admin,system:masters\n")
+        self._scheduler_token = secrets.token_hex(16)
+        users = f"{self._token},admin,admin,system:masters\n{self._scheduler_token},system:kube-scheduler,scheduler\n"
+        (home / "pki/tokens.csv").write_text(users)
         self.kubeconfig = self.write_kubeconfig("kubeconfig")
         self.client = Client(self.port, str(home / "pki/ca.crt"), self._token)
         # It refuses every pod until a controller manager has made the namespace's default account.
@@ -108,17 +110,22 @@ class ControlPlane:
 
         self.api_server.wait_until(is_ready, "the API server was ready")
 
-    def _run_component(self, name: str, *flags: str) -> Process:
+    def _run_component(self, name: str, kubeconfig: Path, *flags: str) -> Process:
         shared = ("--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000")
-        return self._run(name, f"--kubeconfig={self.kubeconfig}", *shared, *flags)
+        return self._run(name, f"--kubeconfig={kubeconfig}", *shared, *flags)
 
     def start_scheduler(self) -> Process:
-        return self._run_component("kube-scheduler")
+        return self._run_component(
+            "kube-scheduler", self.write_kubeconfig("scheduler", user={"token": self._scheduler_token})
+        )
 
     def start_controllers(self, *controllers: str) -> Process:
         """Each acts under its own service account in kube-system, as in a real cluster."""
         return self._run_component(
-            "kube-controller-manager", f"--controllers={','.join(controllers)}", "--use-service-account-credentials"
+            "kube-controller-manager",
+            self.kubeconfig,
+            f"--controllers={','.join(controllers)}",
+            "--use-service-account-credentials",
         )
 
     def kubectl(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:

@@ -8,7 +8,7 @@ import yaml
 import webhooks
 from devcluster.binaries import binary
 from tests.support.command import kube_admit
-from tests.support.objects import EXAMPLES, ROOT
+from tests.support.objects import EXAMPLES, ROOT, policy_text
 from webhooks.sections import load_policy, parse_policy
 
 CHART = ROOT / "deploy/helm/kube-admit"
@@ -97,3 +97,53 @@ def test_a_policy_reaches_the_config_map_unchanged_in_meaning(tmp_path, how):
 def test_a_wrong_value_is_refused(flag, words):
     done = template(flag)
     assert (done.returncode, words in done.stderr) == (1, True)
+
+
+def cluster_wide_reads(*flags):
+    rules = rendered(*flags)["ClusterRole", "kube-admit"]["rules"]
+    wanted = ("nodes", "pods", "daemonsets", "nodepools")
+    return {
+        f"{verb} {name}"
+        for rule in rules
+        for name in rule["resources"]
+        if name in wanted
+        for verb in rule["verbs"]
+        if verb != "watch"
+    }
+
+
+NODES = {"get nodes", "list nodes"}
+WAITING = "{rules: [{name: a, startupTaints: [{key: a, effect: NoSchedule, untilReady: [a/b]}]}]}"
+
+
+@pytest.mark.parametrize(
+    ("body", "rights"),
+    [
+        ("priority: {}", set()),
+        ("reservedTaints: {}", NODES | {"get pods"}),
+        ("nodeIdentity: {}", NODES | {"patch nodes"}),
+        (f"nodeIdentity: {WAITING}", NODES | {"patch nodes", "list pods", "list daemonsets"}),
+    ],
+)
+def test_only_the_sections_that_need_them_get_cluster_wide_reads(tmp_path, body, rights):
+    (tmp_path / "policy.yaml").write_text(policy_text(body))
+    assert cluster_wide_reads(f"--set-file=policy={tmp_path / 'policy.yaml'}") == rights
+    assert cluster_wide_reads("--set=existingPolicyConfigMap=ours") >= rights
+
+
+def test_the_values_of_a_production_chart():
+    digest = "sha256:" + "a" * 64
+    objects = rendered(
+        f"--set=image.digest={digest},podLabels.team=a,extraArgs={{--watch-seconds=9}},existingPolicyConfigMap=ours",
+        "--set=networkPolicy.enabled=true,networkPolicy.opsFrom[0].ipBlock.cidr=192.0.2.0/24,policyReaders.groups={devs}",
+        '--set-json=affinity={"nodeAffinity": {}}',
+    )
+    template = objects["Deployment", "kube-admit"]["spec"]["template"]
+    (running,) = template["spec"]["containers"]
+    assert (running["image"], running["args"][-1]) == (f"kube-admit@{digest}", "--watch-seconds=9")
+    assert (template["metadata"]["labels"]["team"], template["spec"]["affinity"]) == ("a", {"nodeAffinity": {}})
+    assert template["spec"]["volumes"][0]["projected"]["sources"][1]["configMap"]["name"] == "ours"
+    assert objects["ConfigMap", "kube-admit-policy"]["data"] == {"configMap": "ours"}
+    assert objects["Role", "kube-admit-policy-reader"]["rules"][0]["resourceNames"] == ["kube-admit-policy", "ours"]
+    assert ["from" in each for each in objects["NetworkPolicy", "kube-admit"]["spec"]["ingress"]] == [True, False]
+    assert ("ConfigMap", "kube-admit-policy") not in rendered("--set=existingPolicyConfigMap=kube-admit-policy")

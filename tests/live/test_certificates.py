@@ -49,8 +49,9 @@ class Installation:
         kubeconfig = self.cluster.plane.write_kubeconfig("slow", port=link.port)
         return link, *self.add(self.start("--no-keep-alive", f"--kubeconfig={kubeconfig}"))
 
-    def replace(self, old):
-        (new,) = self.add(self.start())
+    def replace(self, old, *flags, meanwhile=lambda: None):
+        (new,) = self.add(self.start(*flags))
+        meanwhile()
         old.child.send_signal(signal.SIGTERM)
         wait_for(lambda: old.get("/readyz")[0] == 503, "the drain")
         self.service.backends.remove(old.port)
@@ -248,12 +249,40 @@ def test_the_cron_script_is_silent_on_success_and_says_why_it_fails(installation
     assert (status, "the API server cannot call" in said) == (1, True)
 
 
-def test_a_new_ca_in_the_cert_dir_is_registered_beside_the_former_one(installation, cluster):
-    issue = ("certs", "issue", "--dir", cluster.home / "tls", "--host", "127.0.0.1", "--force")
-    cluster.run(*issue)
-    former = (cluster.home / "tls/ca.crt").read_bytes()
-    installation.add(installation.start(f"--cert-dir={cluster.home / 'tls'}"))
-    cluster.run(*issue)
-    wait_for(lambda: bundles(cluster) == {(cluster.home / "tls/ca.crt").read_bytes() + b"\n" + former}, "the new trust")
-    assert cluster.run("certs", "verify").returncode == 0
+def issue_into(cluster, name):
+    """A folder that changes all at once, as a mounted Secret does."""
+    folder = cluster.home / f"{name}-{len(list(cluster.home.iterdir()))}"
+    assert cluster.run("certs", "issue", "--dir", folder, "--host", "127.0.0.1").returncode == 0
+    return folder
+
+
+def mount(link, folder):
+    link.with_suffix(".new").symlink_to(folder)
+    link.with_suffix(".new").replace(link)
+    return f"--cert-dir={link}"
+
+
+def test_a_new_ca_in_the_cert_dir_refuses_no_pod_though_replicas_get_it_at_different_times(installation, cluster):
+    first, second = issue_into(cluster, "first"), issue_into(cluster, "second")
+    links = [cluster.home / name for name in "ab"]
+    flags = ("--no-keep-alive", "--settle=120")
+    replicas = installation.add(*(installation.start(mount(link, first), *flags) for link in links))
+    with installation.load() as load:
+        for link, replica in zip(links, replicas, strict=True):
+            mount(link, second)
+            wait_for(lambda replica=replica: len(replica.logged("certificate loaded")) == 2, "the new leaf")
+            load.let_pass(50)
+    assert load.failures == []
+    assert bundles(cluster) == {(second / "ca.crt").read_bytes() + b"\n" + (first / "ca.crt").read_bytes()}
     assert cluster.client.get(*SECRET) is None
+
+
+def test_a_switch_to_a_folder_of_cert_managers_and_back_refuses_no_pod(installation, cluster):
+    folder, flags = issue_into(cluster, "issued"), ("--no-keep-alive", "--settle=120")
+    (replica,) = installation.add(installation.start(*flags))
+    with installation.load() as load:
+        for more in ([f"--cert-dir={folder}"], []):
+            replica = installation.replace(replica, *flags, *more, meanwhile=lambda: load.let_pass(50))
+    assert load.failures == []
+    installation.replace(replica)
+    wait_for(lambda: bundles(cluster) == {state_of(cluster).bundle}, "the other CA to be dropped in the end")

@@ -11,9 +11,9 @@ from devcluster.binaries import binary
 from devcluster.control_plane import ControlPlane
 from devcluster.processes import free_port, wait_for
 from devcluster.replica import Replica
-from tests.live.cluster import Cluster, kubelet
+from tests.live.cluster import Cluster, Load, kubelet
 from tests.live.nodes import daemon_set, run_pod, taints
-from tests.support.objects import ROOT, container, namespace, node, pod, priority_class, workload
+from tests.support.objects import ROOT, container, manifest, namespace, node, pod, policy_text, priority_class, workload
 from tests.support.proxy import Proxy
 
 POLICY = """
@@ -28,6 +28,7 @@ runtimeClass: {rules: [{name: marked, match: {namespaceSelector: {matchLabels: {
 requests: {rules: [{name: cap, maxPod: {cpu: 8}}]}
 reservedTaints: {rules: [{name: boxes, key: sandbox}]}
 """
+CHART = ROOT / "deploy/helm/kube-admit"
 ACCOUNT = "system:serviceaccount:guard:kube-admit"
 
 
@@ -100,7 +101,7 @@ def test_install_use_and_uninstall(audited):
     cluster.plane.start_controllers("garbagecollector", "deployment", "replicaset", "resourcequota")
     cluster.plane.start_scheduler()
     policy = f"--set-file=policy={cluster.write_policy(POLICY)}"
-    helm(cluster, "install", "kube-admit", ROOT / "deploy/helm/kube-admit", policy, f"--set=ports.service={port}")
+    helm(cluster, "install", "kube-admit", CHART, policy, f"--set=ports.service={port}")
     wait_for(
         lambda: [each["spec"].get("nodeName") for each in client.items("Pod", "guard")] == ["quarantined"] * 2,
         "the replicas",
@@ -124,7 +125,11 @@ def test_install_use_and_uninstall(audited):
     assert cluster.run("doctor", "--install-namespace=guard").returncode == 0
     assert granted(cluster) - used(cluster) == set()
 
-    helm(cluster, "uninstall", "kube-admit")
+    with Load(cluster, lambda _: True) as load:
+        load.let_pass(10)
+        helm(cluster, "uninstall", "kube-admit")
+        load.let_pass(50)
+    assert (load.failures, client.get("ConfigMap", "kube-admit-paused", "guard")) == ([], None)
     wait_for(
         lambda: not client.items("ValidatingWebhookConfiguration") and not cluster.configurations(), "the collection"
     )
@@ -136,6 +141,9 @@ def use_every_feature(cluster, replica):
     assert client.create(node("worker-1"), user=kubelet("worker-1")).ok
     run_pod(cluster, network, "worker-1", ready=True)
     wait_for(lambda: not taints(cluster, "worker-1"), "the lift")
+    binding = manifest("Binding", "web", "default", target={"name": "quarantined"})
+    assert client.request("POST", "/api/v1/namespaces/default/bindings", binding).ok
+    (cluster.home / "volume/policy.yaml").write_text(policy_text(f"{POLICY}# edited"))
     # A template may name what does not exist, which makes the server look it up.
     absent = {"priorityClassName": "absent", "runtimeClassName": "absent", "nodeName": "absent"}
     assert client.create(workload("Job", pod(namespace="default", **absent)), dry_run=True).ok

@@ -5,12 +5,12 @@ import signal
 import time
 
 from devcluster.processes import wait_for
-from tests.support.objects import namespace, node, pod, priority_class, runtime_class
+from tests.support.deciding import policy_of
+from tests.support.objects import container, namespace, node, pod, priority_class, runtime_class
 from tests.support.proxy import Proxy
 from tests.support.reviews import patched_by, post, review_of
 from webhooks.cluster.client import connect
 from webhooks.cluster.watch import Watch
-from webhooks.facts import FACT_TYPES
 from webhooks.kube import kinds
 from webhooks.kube.objects import Versioned
 
@@ -87,7 +87,7 @@ def test_a_watch_is_cut(cluster):
 def test_a_watch_goes_silent_without_closing(cluster):
     proxy, kubeconfig = behind_proxy(cluster)
     replica = start(cluster, kubeconfig)
-    wait_for(lambda: proxy.connections >= len(FACT_TYPES), "every watch to open")
+    wait_for(lambda: proxy.connections >= len(policy_of(POLICY).watches), "every watch to open")
     time.sleep(0.3)
     proxy.silence()
     assert_recovers(cluster, replica)
@@ -150,3 +150,21 @@ async def test_a_watch_that_gets_410_lists_again_and_drops_what_was_deleted_mean
         await asyncio.to_thread(wait_for, lambda: held["gone"] is None, "a new list")
         running.cancel()
     assert sum(map(bool, held.values())) == 121
+
+
+def test_an_edit_may_turn_on_a_section_before_its_rights_are_granted(cluster):
+    kubeconfig, _ = cluster.service_account("narrow")
+    account = "system:serviceaccount:default:narrow"
+    cluster.grant(account, READ | {"resources": ["namespaces", "limitranges", "priorityclasses", "runtimeclasses"]})
+    cluster.client.add(node("small", cpu="1", memory="1Gi"))
+    replica = start(cluster, f"--kubeconfig={kubeconfig}")
+    cluster.write_policy("fit: {mode: enforce}")
+    wait_for(lambda: replica.logged("policy reloaded"), "the edit")
+
+    def answer():
+        review = review_of(pod(container(cpu="2"), namespace="default"))
+        return post(replica, cluster.home / "tls", "/validate", review)[1].decode()
+
+    assert "cannot be judged without the cluster's nodes" in answer()
+    cluster.grant(account, READ)
+    wait_for(lambda: "no node can hold it" in answer(), "the nodes to be read")

@@ -10,6 +10,7 @@ from tests.support.objects import QUARANTINE, node, policy_text, taint, taints_o
 STARTING = "example.com/starting:NoSchedule"
 PENDING = "kube-admit.io/startup-taints"
 REGISTERED_BY = "kube-admit.io/registered-by"
+SINCE = "kube-admit.io/node-identity-since"
 POOLS = """
 nodeIdentity:
   unmatched: quarantine
@@ -37,6 +38,12 @@ def events(cluster, name):
     return sorted(
         each["reason"] for each in cluster.client.items("Event", "default") if each["involvedObject"].get("uid") == uid
     )
+
+
+def wait_until_enforcing(cluster):
+    """The recorded start of enforcement is rounded up to a whole second."""
+    since = cluster.configurations()[0]["metadata"]["annotations"][SINCE]
+    wait_for(lambda: datetime.now(UTC) >= datetime.fromisoformat(since), "enforcement to begin")
 
 
 def wait_for_a_pass(cluster):
@@ -139,8 +146,7 @@ def test_two_replicas_lose_no_other_writers_taint_and_record_each_event_once(clu
 def test_nodes_that_joined_during_an_outage_are_repaired_once(cluster):
     replica = cluster.serve(POOLS)
     replica.stop()
-    since = cluster.configurations()[0]["metadata"]["annotations"]["kube-admit.io/node-identity-since"]
-    wait_for(lambda: datetime.now(UTC) >= datetime.fromisoformat(since), "enforcement to begin")
+    wait_until_enforcing(cluster)
     forged = {PENDING: '[{"rule": "x", "key": "gpu", "effect": "NoSchedule"}]'}
     assert cluster.client.create(node("gpu-1", annotations=forged), user=kubelet("gpu-1", "trusted")).ok
     assert cluster.client.create(node("stray"), user=kubelet("stray", "trusted")).ok
@@ -164,7 +170,7 @@ def test_going_from_warn_to_enforce_taints_no_existing_node(cluster):
     warned = cluster.client.create(node("gpu-1"), user=kubelet("gpu-1"))
     assert "nodeIdentity/gpu: would add the taint gpu:NoSchedule" in warned.warnings
     cluster.write_policy(POOLS)
-    wait_for(lambda: cluster.configurations()[0]["metadata"].get("annotations"), "enforcement to be recorded")
+    wait_for(lambda: SINCE in cluster.configurations()[0]["metadata"]["annotations"], "enforcement to be recorded")
     assert "gpu:NoSchedule" in taints_of(cluster.stored(node("gpu-2"), kubelet("gpu-2")))
     wait_for_a_pass(cluster)
     assert (taints(cluster, "gpu-1"), annotations(cluster, "gpu-1")) == (set(), {})

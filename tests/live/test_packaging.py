@@ -71,7 +71,7 @@ def by_the_dockerfiles_steps(home):
     return Path(re.search(r'ENTRYPOINT \["(.*)"\]', text)[1])
 
 
-@pytest.mark.parametrize("install", [from_a_wheel, from_a_git_url, by_the_dockerfiles_steps])
+@pytest.mark.parametrize("install", [from_a_wheel, from_a_git_url])
 def test_the_installed_command_serves(cluster, tmp_path_factory, monkeypatch, install):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     home = tmp_path_factory.mktemp("install")

@@ -1,17 +1,18 @@
 """Starting, registering and the emergency switch."""
 
 import json
+import shutil
 import socket
 import sys
 import time
 
 import yaml
-from kubernetes.aio.config import incluster_config
 
 from devcluster.processes import free_port, wait_for
 from tests.live.cluster import CONFIGURATIONS, kubelet
 from tests.support.command import assert_refused
 from tests.support.objects import container, manifest, node, pod
+from webhooks.cluster import kubeconfig
 from webhooks.cluster.client import connect
 from webhooks.cluster.live_facts import who_am_i
 
@@ -109,7 +110,7 @@ def test_a_policy_edit_is_served_and_registered_and_a_bad_one_changes_nothing(cl
     assert "policy.yaml:3" in replica.logged("policy refused")[0]["error"]
 
 
-def test_someone_elses_edit_stays_and_starts_no_write_loop(cluster):
+def test_a_managed_clusters_addition_stays_and_starts_no_write_loop(cluster):
     first = cluster.serve(CAP)
     cluster.start("--register", f"--url={first.url}").registered()
     validating = cluster.configurations()[1]
@@ -151,8 +152,8 @@ def test_a_token_from_an_exec_plugin_is_renewed_when_it_expires(cluster):
 
 async def test_in_a_pod_the_service_account_is_used(cluster, monkeypatch):
     (cluster.home / "token").write_text(cluster.service_account("in-pod")[1])
-    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(cluster.home / "token"))
-    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(cluster.plane.home / "pki/ca.crt"))
+    shutil.copy(cluster.plane.home / "pki/ca.crt", cluster.home)
+    monkeypatch.setattr(kubeconfig, "SERVICE_ACCOUNT", cluster.home)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(cluster.plane.port))
     async with connect(None, None) as api:

@@ -1,14 +1,19 @@
+import asyncio
 import json
 import signal
 import ssl
 from datetime import UTC, datetime
+from unittest.mock import Mock
 
 import pytest
 
 from certs import folder, issuing, rotation
+from certs.tls import SwappableContext
 from devcluster.processes import wait_for
 from tests.support.objects import pod
 from tests.support.reviews import connection_to, post, review_of
+from webhooks.server import certificates
+from webhooks.server.metrics import Metrics
 
 REVIEW = review_of(pod())
 
@@ -60,3 +65,21 @@ def test_after_sigterm_it_is_unready_but_serves_on_and_asks_clients_to_hang_up(o
     wait_for(lambda: replica.get("/readyz")[0] == 503, "the drain")
     assert (closes(), closes(), replica.get("/healthz")[0]) == (True, True, 200)
     assert replica.child.wait(30) == 0
+
+
+async def test_a_refused_pair_is_parsed_once(tmp_path, monkeypatch):
+    good, other = (rotation.first_state(["127.0.0.1"], datetime.now(UTC)) for _ in range(2))
+    folder.write(tmp_path, good.bundle, good.leaf, overwrite=False)
+    source = certificates.FromFolder(
+        certificates.Served(SwappableContext(), Metrics()), tmp_path, None, asyncio.Event()
+    )
+    (tmp_path / "tls.key").write_bytes(other.leaf.key_pem)
+    polls, parses = Mock(wraps=folder.contents), Mock(wraps=folder.read_leaf)
+    monkeypatch.setattr(folder, "contents", polls)
+    monkeypatch.setattr(folder, "read_leaf", parses)
+    monkeypatch.setattr(certificates, "_BUSY_SECONDS", 0)
+    following = asyncio.create_task(source.follow())
+    while polls.call_count < 10:
+        await asyncio.sleep(0)
+    following.cancel()
+    assert parses.call_count == 1

@@ -146,22 +146,41 @@ def pod_and_nodes(rng, pair, namespace):
     return pod(*spec.pop("containers"), name=pair, namespace=namespace, **spec), nodes
 
 
-def _rules(rng, settings):
-    matches = [
-        {"namespaces": ["team"]},
-        {"namespaces": ["l*", "other"]},
-        {"requesting": ["*/gpu"]},
-        {"namespaceSelector": {"matchLabels": {"trust": "none"}}},
-        {"podSelector": {"matchLabels": {"tier": "web"}}},
-    ]
-    return [
-        {"name": f"r{index}"} | ({"match": rng.choice(matches)} if rng.random() < 0.6 else {}) | settings()
-        for index in range(rng.randint(1, 3))
-    ]
+_MATCHES = [
+    {"namespaces": ["team"]},
+    {"namespaces": ["l*", "other"]},
+    {"namespaces": ["*e*"], "serviceAccounts": ["build*"]},
+    {"requesting": ["*/gpu"]},
+    {"requesting": [GPU, "ephemeral-storage"]},
+    {"namespaceSelector": {"matchLabels": {"trust": "none"}}},
+    {
+        "namespaceSelector": {
+            "matchLabels": {"trust": "none"},
+            "matchExpressions": [{"key": "tier", "operator": "Exists"}],
+        }
+    },
+    {"podSelector": {"matchLabels": {"tier": "web"}}},
+    {
+        "namespaceSelector": {"matchExpressions": [{"key": "tier", "operator": "NotIn", "values": ["1"]}]},
+        "podSelector": {"matchExpressions": [{"key": "tier", "operator": "DoesNotExist"}]},
+    },
+]
+_BY_NAMESPACE = [match for match in _MATCHES if {"namespaces", "namespaceSelector"} & match.keys()]
+
+
+def _sometimes(rng, chance, **fields):
+    return fields if rng.random() < chance else {}
 
 
 def policy(rng):
     """The body of a policy with some of the sections about pods."""
+
+    def rules(settings, *, matching=True):
+        return [
+            {"name": f"r{index}", **_sometimes(rng, 0.6 * matching, match=rng.choice(_MATCHES)), **settings()}
+            | _sometimes(rng, 0.2, exclude=[rng.choice(_MATCHES)])
+            for index in range(rng.randint(1, 3))
+        ]
 
     def choice_of(*names):
         allowed = rng.sample(names, 3)
@@ -172,21 +191,35 @@ def policy(rng):
         sizes = rng.choice(
             [{"cpu": rng.choice([2, "4500m", 9])}, {"memory": "6Gi", GPU: 2}, {"cpu": 5, "memory": "9G"}]
         )
-        return {
-            rng.choice(["maxPod", "maxPod", "maxContainer"]): sizes,
-            "onExcess": rng.choice(["deny", "deny", "clamp"]),
-        }
+        return (
+            {rng.choice(["maxPod", "maxPod", "maxContainer", "maxLimit"]): sizes}
+            | _sometimes(rng, 0.3, onExcess="clamp")
+            | _sometimes(rng, 0.1, require=["cpu"])
+        )
 
     sections = {
-        "runtimeClass": _rules(rng, lambda: choice_of("", "plain", "heavy", "placed", "sandboxed")),
-        "priority": _rules(rng, lambda: choice_of("", "low", "normal", "high")),
-        "placement": _rules(
-            rng, lambda: {"nodeSelector": {"zone": rng.choice("112")}, "tolerations": tolerations(rng)}
+        "runtimeClass": rules(lambda: choice_of("", "plain", "heavy", "placed", "sandboxed")),
+        "priority": rules(lambda: choice_of("", "low", "normal", "high")),
+        "placement": rules(lambda: {"nodeSelector": {"zone": rng.choice("112")}, "tolerations": tolerations(rng)}),
+        "requests": rules(caps),
+        "reservedTaints": rules(
+            lambda: {"key": rng.choice(KEYS), **_sometimes(rng, 0.5, allow=rng.choice(_BY_NAMESPACE))}, matching=False
         ),
-        "requests": _rules(rng, caps),
-        "reservedTaints": [
-            {"name": f"r{index}", "key": rng.choice(KEYS)} | rng.choice([{}, {"allow": {"namespaces": ["lab"]}}])
-            for index in range(rng.randint(1, 2))
-        ],
     }
-    return {name: {"rules": rules} for name, rules in sections.items() if rng.random() < 0.7}
+    body = {name: {"rules": listed} for name, listed in sections.items() if rng.random() < 0.6}
+    exceptions = [
+        {"name": name, "rules": [rng.choice([name, f"{name}/r0"])], "match": rng.choice(_BY_NAMESPACE)}
+        | {"expires": rng.choice(["never", "never", "2020-01-01"])}
+        | _sometimes(rng, 0.5 * (name == "requests"), maxPod={"cpu": 7})
+        for name in body
+        if rng.random() < 0.3
+    ]
+    return body | {"exceptions": exceptions}
+
+
+def tenant_pod(rng, namespace):
+    """A pod with all that a rule can match on."""
+    value = classed_pod(rng, "p", namespace, **sized_spec(rng), **_sometimes(rng, 0.3, serviceAccountName="builder"))
+    value["spec"] |= _sometimes(rng, 0.03, nodeName=rng.choice(["plain", "boxed"]))
+    value["metadata"] |= _sometimes(rng, 0.4, labels={"tier": "web"})
+    return value

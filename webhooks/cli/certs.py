@@ -87,9 +87,14 @@ def verify(
     context: options.Context = None,
 ) -> None:
     """Have the API server shake hands with a replica afresh, using the registered trust. Exits 1 if it cannot."""
+    from webhooks.cluster.client import Api
     from webhooks.cluster.probe import why_registration_fails
 
-    if why := options.with_cluster(kubeconfig, context, lambda api: why_registration_fails(api, install_namespace)):
-        complain(why)
+    async def ask(api: Api) -> tuple[str, str | None]:
+        return str(api), await why_registration_fails(api, install_namespace)
+
+    where, why = options.with_cluster(kubeconfig, context, ask)
+    if why:
+        complain(f"in {where}, {why}")
         raise typer.Exit(1)
-    say("The API server trusts kube-admit's certificate, and got an answer.")
+    say(f"The API server of {where} trusts kube-admit's certificate, and got an answer.")

@@ -6,10 +6,12 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from webhooks.cli import inputs, options
+from webhooks.cli import options
 from webhooks.cli.terminal import emit, paint_for
+from webhooks.errors import FileError
 from webhooks.manifests.files import to_json
 from webhooks.messages.text import printable
+from webhooks.sections import load_policy, parse_policy
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
@@ -26,12 +28,21 @@ def doctor(
     context: options.Context = None,
 ) -> None:
     """Check an installation, and say how to mend what is wrong. Read-only."""
+    from webhooks.cluster import inventory, last_good
     from webhooks.cluster.client import Api
     from webhooks.doctor import examine
     from webhooks.doctor.diagnosis import Diagnosis, Examination
 
     async def run(api: Api) -> list[tuple[str, Diagnosis]]:
-        loaded = await inputs.given_or_installed(api, policy, install_namespace)
+        try:
+            loaded = load_policy(policy) if policy else await inventory.installed_policy(api, install_namespace)
+        except FileError as refusal:
+            kept = None if policy else await last_good.read(api, install_namespace)
+            if kept is None:
+                raise
+            return await examine(
+                Examination(api, parse_policy(last_good.NAME, kept), install_namespace, namespace, refusal)
+            )
         return await examine(Examination(api, loaded, install_namespace, namespace))
 
     found, paint = options.with_cluster(kubeconfig, context, run), paint_for(sys.stdout)

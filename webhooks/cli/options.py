@@ -81,9 +81,11 @@ Url = Annotated[str | None, Option(metavar="https://HOST:PORT", help="Where to c
 Service = Annotated[str, Option(metavar="NAME", help="The Service to call, if there is no --url.")]
 ServicePort = Annotated[int, Option(metavar="PORT", min=1, max=65535, help="That Service's port.")]
 PodFailurePolicy = Annotated[
-    Literal["Fail", "Ignore"] | None,
+    Literal["Fail", "Ignore", "guarded"] | None,
     Option(
-        case_sensitive=False, help="For pods while no replica answers. [default: Fail, unless the policy only warns]"
+        case_sensitive=False,
+        help="For pods while no replica answers; guarded admits those that provably keep the rules. "
+        "[default: Fail, unless the policy only warns]",
     ),
 ]
 NodeFailurePolicy = Annotated[

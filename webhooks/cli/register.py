@@ -1,5 +1,6 @@
 """`register` and `unregister`."""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from webhooks import registration
 from webhooks.cli import inputs, options
 from webhooks.cli.terminal import emit, say
 from webhooks.errors import UserError
+from webhooks.facts import Facts
 from webhooks.manifests.files import to_yaml
 from webhooks.policy import Policy
 from webhooks.registration import NAME, Options, Target
@@ -34,7 +36,7 @@ def register(
     context: options.Context = None,
 ) -> None:
     """Register the webhooks that the policy needs, and end a pause."""
-    from webhooks.cluster import probe, registrar
+    from webhooks.cluster import live_facts, probe, registrar
     from webhooks.cluster.client import Api
     from webhooks.cluster.secret import read_trust
 
@@ -42,20 +44,22 @@ def register(
     chosen = Options(target, pod_failure_policy, node_failure_policy, owner_cluster_role)
     given_trust = _trust_in(cert_dir) if cert_dir else b""
 
-    def show(loaded: Policy) -> None:
-        hooks = registration.webhooks(loaded, chosen, given_trust)
+    def show(loaded: Policy, classes: Facts | None = None) -> None:
+        hooks = registration.webhooks(loaded, chosen, given_trust, classes)
         emit(to_yaml(registration.configuration(kind, each, NAME) for kind, each in hooks.items()))
 
     async def write(api: Api) -> None:
         loaded = await inputs.given_or_installed(api, policy, install_namespace)
+        classes = await live_facts.classes(api) if chosen.is_guarded else None
         if dry_run:
-            return show(loaded)
+            return show(loaded, classes)
         trust = given_trust or await read_trust(api, install_namespace)
         if not force and (why := await probe.why_unreachable(api, chosen, trust)):
             raise UserError(f"{target} is not ready, so nothing was registered: {why}. Start it, or pass --force")
+        hooks = registration.webhooks(loaded, chosen, b"", classes)
         await registrar.resume(api, install_namespace)
-        await registrar.apply(api, loaded, chosen, trust)
-        return say(f"Registered {target}.")
+        await registrar.apply(api, registrar.Wanted(loaded, chosen, hooks, trust, time.time()))
+        return say(f"Registered {target} in {api}.")
 
     if dry_run and policy:
         show(inputs.policy_in(policy))
@@ -100,7 +104,7 @@ def unregister(
                 await registrar.pause(api, namespace)
         finally:
             await registrar.remove(api)
-            say("The webhooks are deleted: pods and nodes are no longer checked.")
+            say(f"The webhooks are deleted from {api}: pods and nodes are no longer checked.")
         return say("No server registers again until you run `kube-admit register`.")
 
     options.with_cluster(kubeconfig, context, delete)

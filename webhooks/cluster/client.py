@@ -1,10 +1,7 @@
-"""Requests to the API server. The official client supplies configuration, credentials and transport.
+"""Requests to the API server, whose answers are decoded straight into narrow structs."""
 
-Its generated models cost ten times the memory of narrow structs, so responses are decoded here.
-"""
-
+import asyncio
 import contextlib
-import logging
 import os
 from collections.abc import AsyncIterator, Iterator, Mapping
 from datetime import datetime
@@ -13,9 +10,11 @@ from typing import Any, Generic, TypeVar
 
 import aiohttp
 import msgspec
-from kubernetes.aio import config
-from kubernetes.aio.client import ApiClient, Configuration
+from yarl import URL
 
+from webhooks import __version__
+from webhooks.cluster import kubeconfig, proxy
+from webhooks.cluster.credentials import Credentials
 from webhooks.errors import UserError
 from webhooks.kube.kinds import Kind
 from webhooks.kube.objects import Name, Struct
@@ -26,6 +25,8 @@ Query = Mapping[str, str]
 # Larger pages only raise the peak of memory: 100 nodes are about 1 MiB of JSON.
 _PAGE = "100"
 _TIMEOUT_SECONDS = 15.0
+# As many as kubectl makes, when a loaded server says when to come back.
+_MOST_RETRIES, _LONGEST_PAUSE_SECONDS = 10, 60
 
 
 class ApiError(UserError):
@@ -53,11 +54,35 @@ class _Resources(Struct, frozen=True):
     resources: list[Name]
 
 
+def _server_of(destination: kubeconfig.Destination) -> URL:
+    cluster, user = destination.cluster, destination.user
+    has_tls = cluster.certificate_authority or cluster.certificate_authority_data or cluster.insecure_skip_tls_verify
+    scheme = "https" if has_tls or user.client_certificate or user.client_certificate_data else "http"
+    with contextlib.suppress(ValueError):
+        server = URL(cluster.server if "://" in cluster.server else f"{scheme}://{cluster.server}")
+        if server.host and server.scheme in ("http", "https"):
+            return server.with_user(None)
+    raise UserError(f"the server of the context {destination.context} is not an http or https URL")
+
+
+def _pause_asked_by(response: aiohttp.ClientResponse) -> int | None:
+    seconds = response.headers.get("Retry-After", "")
+    return int(seconds) if (response.status == 429 or response.status >= 500) and seconds.isdecimal() else None
+
+
 class Api:
-    def __init__(self, client: Any) -> None:
-        self._client = client
-        self.host: str = client.configuration.host
-        self.namespace = "default"
+    def __init__(self, session: aiohttp.ClientSession, destination: kubeconfig.Destination) -> None:
+        server = _server_of(destination)
+        self._session, self._context = session, destination.context
+        self.host, self.namespace = str(server).rstrip("/"), destination.namespace
+        self._credentials = Credentials(destination, is_secure=server.scheme == "https")
+        self._server_name = (destination.cluster.tls_server_name or None) if server.scheme == "https" else None
+        self._proxy = destination.cluster.proxy_url or proxy.from_environment(server, os.environ)
+        if self._proxy and not self._proxy.startswith(("http://", "https://")):
+            raise UserError(f"a {self._proxy.partition(':')[0]} proxy is not supported; use an HTTP one")
+
+    def __str__(self) -> str:
+        return f"context {self._context} ({self.host})" if self._context else f"this pod's cluster ({self.host})"
 
     @contextlib.asynccontextmanager
     async def request(
@@ -70,20 +95,36 @@ class Api:
         seconds: float = _TIMEOUT_SECONDS,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Raises `ApiError`, whose status is 0 if the server could not be reached or stopped answering."""
-        parameters = await self._client.param_serialize(
-            method,
-            path,
-            query_params=list((query or {}).items()),
-            header_params={"Accept": "application/json", "Content-Type": content_type},
-            body=msgspec.to_builtins(body),
-            auth_settings=["BearerToken"],
-        )
+        url = URL(self.host + path, encoded=True).with_query(query)
+        headers = [
+            ("Accept", "application/json"),
+            ("Content-Type", content_type),
+            ("User-Agent", f"kube-admit/{__version__}"),
+        ]
+        # A caller with less time than usual is in a review, which cannot wait.
+        retries = _MOST_RETRIES if seconds >= _TIMEOUT_SECONDS else 0
         try:
-            sent = await self._client.call_api(*parameters, _request_timeout=aiohttp.ClientTimeout(total=seconds))
-            async with sent.response as response:
-                if response.status >= 400:
-                    raise _refusal(f"{method} {path}", response.status, await response.read())
-                yield response
+            for retries_left in range(retries, -1, -1):
+                identity = await self._credentials.headers()
+                async with self._session.request(
+                    method,
+                    url,
+                    data=None if body is None else msgspec.json.encode(body),
+                    headers=headers + identity,
+                    ssl=self._credentials.tls,
+                    server_hostname=self._server_name,
+                    proxy=self._proxy,
+                    timeout=aiohttp.ClientTimeout(total=seconds),
+                ) as response:
+                    if response.status < 400:
+                        yield response
+                        return
+                    if response.status == 401:
+                        self._credentials.expire()
+                    pause = _pause_asked_by(response)
+                    if pause is None or not retries_left:
+                        raise _refusal(f"{method} {path}", response.status, await response.read())
+                await asyncio.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
         except (aiohttp.ClientError, OSError) as error:
             why = f"no answer in {seconds:g} s" if isinstance(error, TimeoutError) else str(error)
             raise ApiError(0, f"cannot reach the API server at {self.host}: {why}") from None
@@ -152,11 +193,10 @@ class Api:
         )
 
     async def patch(self, kind: Kind, name: str, changes: object, namespace: str = "") -> None:
-        """A merge patch. With a resourceVersion in it, it is a compare-and-swap that fails with 409."""
+        """A merge patch, or a list of operations. With a resourceVersion it is a compare-and-swap, and may get 409."""
         path, query = kind.path(name, namespace), {"fieldManager": "kube-admit"}
-        await self._call(
-            "PATCH", path, msgspec.Raw, query=query, body=changes, content_type="application/merge-patch+json"
-        )
+        content_type = f"application/{'json' if isinstance(changes, list) else 'merge'}-patch+json"
+        await self._call("PATCH", path, msgspec.Raw, query=query, body=changes, content_type=content_type)
 
     async def delete(self, kind: Kind, name: str, namespace: str = "") -> None:
         with ignoring(404):
@@ -186,38 +226,9 @@ def ignoring(*statuses: int) -> Iterator[None]:
             raise
 
 
-async def _load_kubeconfig(configuration: Any, files: str, context: str | None) -> None:
-    loader = await config.load_kube_config(files, context, configuration, persist_config=False)
-
-    async def refresh(_: object) -> None:
-        await loader.load_from_exec_plugin()
-        configuration.api_key["BearerToken"] = loader.token
-
-    # The client renews an in-cluster token by itself, but not one from an exec plugin.
-    if hasattr(loader, "exec_plugin_expiry"):
-        configuration.refresh_api_key_hook = refresh
-
-
-async def _client(kubeconfig: str | None, context: str | None) -> Any:
-    files = kubeconfig or os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
-    has_file = any(map(os.path.exists, files.split(os.pathsep)))
-    if not has_file and (kubeconfig or context or "KUBERNETES_SERVICE_HOST" not in os.environ):
-        raise UserError(f"no cluster to talk to: {files} does not exist. Pass --kubeconfig")
-    configuration = Configuration()
-    try:
-        if has_file:
-            await _load_kubeconfig(configuration, files, context)
-        else:
-            config.load_incluster_config(configuration)
-        return ApiClient(configuration)
-    # A malformed kubeconfig surfaces as whatever the loader trips over. Later lines may quote a credential.
-    except Exception as error:
-        first_line = str(error).partition("\n")[0]
-        raise UserError(f"cannot use {files if has_file else 'the service account'}: {first_line}") from None
-
-
 @contextlib.asynccontextmanager
-async def connect(kubeconfig: str | None, context: str | None) -> AsyncIterator[Api]:
-    logging.getLogger("kubernetes").setLevel(logging.ERROR)
-    async with await _client(kubeconfig, context) as client:
-        yield Api(client)
+async def connect(file: str | None, context: str | None) -> AsyncIterator[Api]:
+    destination = kubeconfig.find(file, context)
+    # Left to itself aiohttp would take passwords from ~/.netrc. Each watch holds a connection, so there is no limit.
+    async with aiohttp.ClientSession(trust_env=False, connector=aiohttp.TCPConnector(limit=0)) as session:
+        yield Api(session, destination)

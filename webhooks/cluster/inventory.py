@@ -46,6 +46,10 @@ async def installed_policy(api: Api, namespace: str) -> Policy:
     name = f"ConfigMap {namespace}/{POLICY_CONFIG_MAP}"
     try:
         found = await api.get(kinds.CONFIG_MAP, _ConfigMap, POLICY_CONFIG_MAP, namespace)
+        # The chart's existingPolicyConfigMap.
+        if found and (other := found.data.get("configMap")):
+            name = f"ConfigMap {namespace}/{other}"
+            found = await api.get(kinds.CONFIG_MAP, _ConfigMap, other, namespace)
     except ApiError as error:
         if error.status != 403:
             raise

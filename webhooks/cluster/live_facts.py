@@ -2,7 +2,9 @@
 
 import asyncio
 import functools
-from collections.abc import AsyncIterator, Callable, Iterable
+import itertools
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
 
 import msgspec
 
@@ -11,10 +13,15 @@ from webhooks.cluster.watch import Watch
 from webhooks.facts import FACT_TYPES, Fact, Facts
 from webhooks.kube import kinds
 from webhooks.kube.names import is_name
-from webhooks.kube.objects import Name, Node, Struct, UserInfo
+from webhooks.kube.objects import Name, Node, Pod, Struct, UserInfo
+from webhooks.messages import logs
 
 # Well inside the five seconds that the API server waits for us.
 _READ_SECONDS = 1.5
+# For this long the watch alone is trusted to bring an object that a read did not find.
+_ABSENT_SECONDS = 5.0
+# One workload may name a thousand classes.
+_MOST_READS, _MOST_ABSENT = 8, 1000
 
 
 class _SelfStatus(Struct, frozen=True):
@@ -31,6 +38,14 @@ async def who_am_i(api: Api) -> UserInfo:
 
 async def list_facts(api: Api) -> list[tuple[kinds.Kind, Fact]]:
     return [(kind, fact) for kind, target in FACT_TYPES.items() async for fact in api.each(kind, target)]
+
+
+async def classes(api: Api) -> Facts:
+    facts = Facts()
+    for kind in (kinds.RUNTIME_CLASS, kinds.PRIORITY_CLASS):
+        async for fact in api.each(kind, FACT_TYPES[kind]):
+            facts.put(fact)
+    return facts
 
 
 async def readable(api: Api, facts: Facts, namespaces: Callable[[], set[str]]) -> AsyncIterator[Fact]:
@@ -60,38 +75,81 @@ async def readable(api: Api, facts: Facts, namespaces: Callable[[], set[str]]) -
 
 
 class LiveFacts:
-    """Keeps `facts` current. Every kind is watched whatever the policy says, so that a reload needs no wait."""
+    """Keeps `facts` current, for the kinds that are wanted."""
 
-    def __init__(self, api: Api, facts: Facts, on_node: Callable[[str, Node | None], None], watch_seconds: int) -> None:
-        self._api, self._facts, self._on_node = api, facts, on_node
-        self.watches = [
-            Watch(api, kind, target, functools.partial(self._changed, kind), seconds=watch_seconds)
-            for kind, target in FACT_TYPES.items()
-        ]
+    def __init__(self, api: Api, facts: Facts, watch_seconds: int) -> None:
+        self._api, self._facts, self._seconds = api, facts, watch_seconds
+        self.on_node: Callable[[str, Node | None], None] | None = None
+        self.on_class: Callable[[], None] | None = None
+        self.watches: dict[kinds.Kind, Watch[Fact]] = {}
+        self._tasks: dict[kinds.Kind, asyncio.Task[None]] = {}
+        self._reads: dict[tuple[kinds.Kind, str], tuple[float, asyncio.Task[Fact | None]]] = {}
 
     def _changed(self, kind: kinds.Kind, name: Name, fact: Fact | None) -> None:
         if fact is None:
             self._facts.remove(kind, name)
         else:
             self._facts.put(fact)
-        if kind is kinds.NODE:
-            self._on_node(name.name, fact if isinstance(fact, Node) else None)
+        if kind is kinds.NODE and self.on_node:
+            self.on_node(name.name, fact if isinstance(fact, Node) else None)
+        elif kind in (kinds.RUNTIME_CLASS, kinds.PRIORITY_CLASS) and self.on_class:
+            self.on_class()
 
-    async def load(self) -> None:
-        self._facts.server_user = (await who_am_i(self._api)).username
-        for watch in self.watches:
-            await watch.list()
+    async def follow(self, wanted: Collection[kinds.Kind], optional: Collection[kinds.Kind] = ()) -> list[ApiError]:
+        """Watch just these kinds, after a first list of each. One whose list fails is unread until one works."""
+        for kind in self.watches.keys() - {*wanted, *optional}:
+            self._tasks.pop(kind).cancel()
+            self.watches.pop(kind).forget()
+        failures = []
+        for kind in FACT_TYPES:
+            if kind not in self.watches and (kind in wanted or kind in optional):
+                try:
+                    await self._start(kind, is_optional=kind not in wanted)
+                except ApiError as error:
+                    logs.write(logs.Level.ERROR, "facts cannot be read", kind=kind.name, error=str(error))
+                    failures.append(error)
+        return failures
+
+    async def _start(self, kind: kinds.Kind, *, is_optional: bool) -> None:
+        watch = Watch(self._api, kind, FACT_TYPES[kind], functools.partial(self._changed, kind), seconds=self._seconds)
+        watch.on_listed = functools.partial(self._facts.unread.discard, kind)
+        self._facts.unread.add(kind)
+        try:
+            with ignoring(*(403,) * is_optional):
+                await watch.list()
+        finally:
+            if watch.has_listed or not is_optional:
+                self.watches[kind], self._tasks[kind] = watch, asyncio.create_task(watch.run())
+
+    def close(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
 
     async def read(self, missing: Iterable[tuple[kinds.Kind, str]]) -> list[Fact]:
         """Objects that a watch may not have delivered yet."""
-        found = await asyncio.gather(*(self._read(kind, name) for kind, name in missing if is_name(name)))
+        wanted = sorted((each for each in missing if is_name(each[1])), key=lambda each: each[0] is not kinds.NAMESPACE)
+        found = await asyncio.gather(*itertools.starmap(self._read_once, wanted[:_MOST_READS]))
         return [fact for fact in found if fact]
+
+    async def _read_once(self, kind: kinds.Kind, name: str) -> Fact | None:
+        """Reviews that ask together share a read, and one that finds nothing answers for a while."""
+        # The namespace surely exists, and guessing at its labels could let a pod past its rules.
+        if kind is kinds.NAMESPACE:
+            return await self._api.get(kind, FACT_TYPES[kind], name, seconds=_READ_SECONDS)
+        key, now = (kind, name), time.monotonic()
+        if key not in self._reads or self._reads[key][0] < now:
+            if len(self._reads) >= _MOST_ABSENT:
+                self._reads.clear()
+            self._reads[key] = now + _ABSENT_SECONDS, asyncio.create_task(self._read(kind, name))
+        if found := await asyncio.shield(self._reads[key][1]):
+            self._reads.pop(key, None)
+        return found
 
     async def _read(self, kind: kinds.Kind, name: str) -> Fact | None:
         try:
             return await self._api.get(kind, FACT_TYPES[kind], name, seconds=_READ_SECONDS)
         except ApiError:
-            # The namespace surely exists, and guessing at its labels could let a pod past its rules.
-            if kind is kinds.NAMESPACE:
-                raise
             return None
+
+    async def pod(self, namespace: str, name: str) -> Pod | None:
+        return await self._api.get(kinds.POD, Pod, name, namespace, seconds=_READ_SECONDS)

@@ -13,7 +13,7 @@ from webhooks.cluster.daemon_sets import DaemonSetTracker
 from webhooks.cluster.registrar import Configuration
 from webhooks.cluster.retry import repeat
 from webhooks.cluster.watch import Watch, named
-from webhooks.kube import kinds
+from webhooks.kube import kinds, patch
 from webhooks.kube.objects import Name, Node
 from webhooks.messages import logs
 from webhooks.policy import Policy
@@ -41,7 +41,7 @@ class NodeController:
 
     def see(self, name: str, node: Node | None) -> None:
         annotations = (node and node.metadata.annotations) or {}
-        if node and marks.REGISTERED_BY not in annotations:
+        if node and not marks.is_recorded(node):
             self._unrecorded[name] = node.metadata.creation_timestamp or ""
         else:
             self._unrecorded.pop(name, None)
@@ -110,8 +110,9 @@ class NodeController:
         return self._enforcing_since if section.enforces_anything else _NEVER
 
     def _change(self, section: NodeIdentity, node: Node) -> Change | None:
-        is_recorded = marks.REGISTERED_BY in (node.metadata.annotations or ())
-        was_missed = not is_recorded and (node.metadata.creation_timestamp or "") >= self._repairs_since(section)
+        was_missed = not marks.is_recorded(node) and (node.metadata.creation_timestamp or "") >= self._repairs_since(
+            section
+        )
         if was_missed:
             return upkeep.repair(node, section)
         change = upkeep.lift(node, section, self._trackers, self._once_awaited)
@@ -125,10 +126,21 @@ class NodeController:
         if change.annotations:
             metadata = {"resourceVersion": node.metadata.resource_version, "annotations": change.annotations}
             await self._api.patch(kinds.NODE, name, {"metadata": metadata, "spec": {"taints": change.taints}})
+        if marks.REGISTERED_BY in change.annotations:
+            await self._drop_claims(name)
         for notice in change.notices:
             await self._record(node, notice)
             if name in self._starting:
                 self._told.setdefault(name, set()).add(notice)
+
+    async def _drop_claims(self, name: str) -> None:
+        """Writing the value that a node had forged leaves its claim in place, and the node would be repaired again."""
+        node = await self._api.get(kinds.NODE, Node, name)
+        if node and (claims := marks.forged_claims(node)):
+            unchanged = patch.add(("metadata", "resourceVersion"), node.metadata.resource_version)
+            await self._api.patch(
+                kinds.NODE, name, [unchanged, *(patch.remove_claim(each, marks.REGISTERED_BY) for each in claims)]
+            )
 
     async def _record(self, node: Node, notice: Notice) -> None:
         logs.write(logs.Level.INFO, notice.message, node=node.metadata.name, reason=notice.reason)

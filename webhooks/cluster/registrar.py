@@ -1,11 +1,16 @@
 """Writes and deletes our webhook configurations, and works the emergency switch."""
 
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 import msgspec
 
+from certs.issuing import CertificateError, split_bundle
 from webhooks import registration
+from webhooks.cluster import fingerprint
 from webhooks.cluster.client import Api, ApiError, ignoring
 from webhooks.errors import UserError
 from webhooks.kube import kinds
@@ -47,6 +52,15 @@ class Configuration(Struct, frozen=True):
         return [msgspec.convert(hook["clientConfig"], ClientConfig) for hook in self.webhooks]
 
     @property
+    def written(self) -> fingerprint.Written:
+        return fingerprint.recorded(self.metadata.annotations)
+
+    @property
+    def is_ours(self) -> bool:
+        """The chart's uninstall hook makes an empty one of the same name, which Helm expects to find."""
+        return bool(self.webhooks) or MANAGED_BY.items() <= (self.metadata.labels or {}).items()
+
+    @property
     def enforcing_since(self) -> str | None:
         return (self.metadata.annotations or {}).get(ENFORCING_SINCE)
 
@@ -70,23 +84,58 @@ async def ownership(api: Api, options: Options) -> dict[str, object]:
     return {"ownerReferences": [kinds.CLUSTER_ROLE.manifest(name=name, uid=role.metadata.uid)]}
 
 
-async def apply(api: Api, policy: Policy, options: Options, ca_bundle: bytes) -> None:
-    owner = await ownership(api, options)
-    for kind, hooks in registration.webhooks(policy, options, ca_bundle).items():
+@dataclass(frozen=True)
+class Wanted:
+    policy: Policy
+    options: Options
+    # With no caBundle in them.
+    hooks: Mapping[kinds.Kind, list[registration.Webhook]]
+    trust: bytes
+    since: float
+
+
+async def apply(api: Api, wanted: Wanted, last_seen: Mapping[kinds.Kind, Configuration] | None = None) -> None:
+    owner = await ownership(api, wanted.options)
+    for kind in CONFIGURATIONS:
         for attempts_left in reversed(range(5)):
             try:
-                await _write(api, kind, hooks, policy, owner)
+                await _write(api, kind, wanted, owner, (last_seen or {}).get(kind))
                 break
             except ApiError as error:
                 if error.status != 409 or not attempts_left:
                     raise
 
 
+def _trust(wanted: Wanted, earlier: Configuration | None) -> bytes:
+    """A registered bundle that holds ours stays, since it may hold another replica's too."""
+    with contextlib.suppress(CertificateError):
+        for client in earlier.clients[:1] if earlier else ():
+            if set(split_bundle(wanted.trust)) <= set(split_bundle(client.ca_bundle)):
+                return client.ca_bundle
+    return wanted.trust
+
+
+def _completed(hook: registration.Webhook, trust: bytes, others: list[dict[str, Any]]) -> registration.Webhook:
+    hook = hook | {"clientConfig": hook["clientConfig"] | {"caBundle": trust}}
+    return (
+        hook | {"namespaceSelector": {"matchExpressions": fingerprint.requirements(hook) + others}} if others else hook
+    )
+
+
 async def _write(
-    api: Api, kind: kinds.Kind, hooks: list[registration.Webhook], policy: Policy, owner: dict[str, object]
+    api: Api, kind: kinds.Kind, wanted: Wanted, owner: dict[str, object], last_seen: Configuration | None
 ) -> None:
     present = await api.get(kind, Configuration, NAME)
-    history = await _history(api, policy, present) if kind is kinds.MUTATING else {}
+    written, trust = fingerprint.of(wanted.hooks[kind], wanted.since), _trust(wanted, present or last_seen)
+    ours = {*written.keys, *(present.written.keys if present else ())}
+    # What a managed cluster has added stays, or it would add it again and again.
+    added = {
+        hook["name"]: [each for each in fingerprint.requirements(hook) if each["key"] not in ours]
+        for hook in (present.webhooks if present else ())
+    }
+    hooks = [_completed(hook, trust, added.get(hook["name"], [])) for hook in wanted.hooks[kind]]
+    history = await _history(api, wanted.policy, present or last_seen) if kind is kinds.MUTATING else {}
+    history[fingerprint.ANNOTATION] = msgspec.json.encode(written).decode()
     if present is None:
         annotations = {key: value for key, value in history.items() if value}
         await api.apply(kind, NAME, registration.configuration(kind, hooks, NAME, annotations=annotations, **owner))
@@ -112,8 +161,8 @@ async def _history(api: Api, policy: Policy, present: Configuration | None) -> d
     }
 
 
-async def remove(api: Api) -> None:
-    for kind in reversed(CONFIGURATIONS):
+async def remove(api: Api, which: Sequence[kinds.Kind] = CONFIGURATIONS) -> None:
+    for kind in reversed(which):
         await api.delete(kind, NAME)
 
 

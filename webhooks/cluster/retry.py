@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import math
 import random
+import time
 from collections.abc import Awaitable, Callable
 
 from webhooks.cluster.client import ApiError
@@ -38,5 +40,27 @@ async def repeat(what: str, work: Callable[[], Awaitable[float]], wake: asyncio.
             continue
         backoff.reset()
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(None if seconds == math.inf else seconds):
                 await wake.wait()
+
+
+class Damper:
+    """If another controller keeps undoing a write of ours, each repeat waits longer."""
+
+    # A write that lasts this long was not part of a fight.
+    _CALM_SECONDS = 600
+
+    def __init__(self) -> None:
+        self._backoff = Backoff(most=120)
+        self._last: object = None
+        self._not_before = 0.0
+
+    def wait(self, what: object) -> float:
+        """The seconds until `what` may be written again. Zero means now, and counts as the write."""
+        now = time.monotonic()
+        if what != self._last or now > self._not_before + self._CALM_SECONDS:
+            self._backoff.reset()
+        elif now < self._not_before:
+            return self._not_before - now
+        self._last, self._not_before = what, now + self._backoff.next()
+        return 0

@@ -26,9 +26,10 @@ async def rotate(
     secret = CertificateSecret(api, namespace, settle_seconds=settle_seconds)
     if not authority:
         state = await secret.change(_renewed)
-        say(f"The new leaf expires on {state.leaf.expires:%Y-%m-%d}.")
+        say(f"The new leaf in {api} expires on {state.leaf.expires:%Y-%m-%d}.")
         return
     state = await secret.change(lambda state, now: rotation.begin_change(state, now, settle_seconds))
+    say(f"Changing the CA in {api}.")
     told = None
     try:
         async with asyncio.timeout(2 * state.settle_seconds + _PATIENCE_SECONDS):

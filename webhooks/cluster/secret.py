@@ -49,7 +49,7 @@ class CertificateSecret:
     ) -> None:
         """With `hosts` it is a server's, and heals a Secret that is missing or corrupt."""
         self._api, self._namespace, self._hosts, self._settle_seconds = api, namespace, hosts, settle_seconds
-        self._publisher = TrustPublisher(api, namespace)
+        self.publisher = TrustPublisher(api, namespace, settle_seconds)
         self._last_good: State | None = None
         self._version = ""
         self.is_published = False
@@ -109,7 +109,7 @@ class CertificateSecret:
         while True:
             state = await self.read()
             with ignoring(409):
-                self.is_published = await self._publisher.publish(state.bundle, state.leaf, state.bundle.__eq__)
+                self.is_published = await self.publisher.publish(state.bundle, state.leaf)
                 now = datetime.now(UTC)
                 new = rotation.step(state, now, self._hosts, self._settle_seconds, published=self.is_published)
                 if new == state:

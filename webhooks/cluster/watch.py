@@ -55,6 +55,7 @@ class Watch(Generic[T]):
     ) -> None:
         self.kind = kind
         self.has_listed = False
+        self.on_listed: Callable[[], None] | None = None
         self._api, self._target, self._changed = api, target, changed
         self._namespace, self._query, self._seconds = namespace, query or {}, seconds
         self._known: set[Name] = set()
@@ -94,6 +95,13 @@ class Watch(Generic[T]):
         self.version, self._confirmed, self.has_listed = version, time.monotonic(), True
         for name in gone:
             self._changed(name, None)
+        if self.on_listed:
+            self.on_listed()
+
+    def forget(self) -> None:
+        """Report everything as deleted, once the watch has been stopped."""
+        while self._known:
+            self._changed(self._known.pop(), None)
 
     async def _stream(self) -> None:
         seconds = random.randint(max(1, self._seconds * 2 // 3), self._seconds)

@@ -9,6 +9,8 @@ from webhooks.doctor.diagnosis import Diagnosis, Examination, warning
 CHECKS: dict[str, Callable[[Examination], AsyncIterator[Diagnosis]]] = {
     "policy": prerequisites.policy,
     "registration": installation.registration,
+    "outage": installation.outage,
+    "rights": prerequisites.rights,
     "certificates": installation.certificates,
     "classes": prerequisites.classes,
     "managers": prerequisites.managers,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from webhooks.cluster.client import Api
+from webhooks.errors import FileError
 from webhooks.policy import Policy
 
 
@@ -14,6 +15,8 @@ class Examination:
     install_namespace: str
     # Where the dry-run pod goes.
     pod_namespace: str
+    # Why the installed policy does not load. `policy` is then the last good one.
+    refusal: FileError | None = None
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from webhooks.doctor.diagnosis import Diagnosis, Examination, failure, fine, war
 from webhooks.errors import UserError
 from webhooks.kube import kinds
 from webhooks.messages.text import plural
-from webhooks.registration import NAME, PROBE, Options, Target, webhooks
+from webhooks.registration import GUARD_PREFIX, NAME, PROBE, Options, Target, webhooks
 
 _REGISTER = "Run `kube-admit register`, or start the server with --register"
 _SEE_SERVER = "Check that a replica is ready, and read its log"
@@ -37,10 +37,38 @@ async def registration(exam: Examination) -> AsyncIterator[Diagnosis]:
     for kind, needed in webhooks(exam.policy, Options(Target(exam.install_namespace)), b"").items():
         if kind not in present:
             yield failure(f"{kind.name} {NAME} does not exist", _REGISTER)
-        elif [_coverage(hook) for hook in needed] != [_coverage(hook) for hook in present[kind].webhooks]:
+        elif list(map(_coverage, needed)) != [
+            _coverage(hook) for hook in present[kind].webhooks if not _is_guard(hook)
+        ]:
             yield failure(f"{kind.name} {NAME} is not what this policy needs", _REGISTER)
         else:
             yield fine(f"{kind.name} {NAME} has the {plural(len(needed), 'webhook')} that the policy needs")
+
+
+def _is_guard(hook: dict[str, Any]) -> bool:
+    return bool(hook["name"].startswith(GUARD_PREFIX))
+
+
+async def outage(exam: Examination) -> AsyncIterator[Diagnosis]:
+    validating = (await registrar.registered(exam.api)).get(kinds.VALIDATING)
+    hooks = validating.webhooks if validating else []
+    guards = sum(map(_is_guard, hooks))
+    for hook in hooks:
+        name, failure_policy = hook["name"].partition(".")[0], hook["failurePolicy"]
+        if name == "node-updates":
+            yield fine(f"the failure policy for nodes is {failure_policy}")
+        elif name == "pods" and guards:
+            yield fine(
+                f"the failure policy for pods is guarded, by {plural(guards, 'guard')}: while no replica "
+                "answers, those that provably keep the rules start"
+            )
+        elif name == "pods" and failure_policy == "Fail":
+            yield fine(
+                "the failure policy for pods is Fail: while no replica answers, all are "
+                "refused. `guarded` would let good ones start"
+            )
+        elif name == "pods":
+            yield fine("the failure policy for pods is Ignore: while no replica answers, all start unchecked")
 
 
 def _coverage(hook: dict[str, Any]) -> object:

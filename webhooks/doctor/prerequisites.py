@@ -3,21 +3,57 @@
 import time
 from collections.abc import AsyncIterator, Iterator
 
+import msgspec
+
 from webhooks.cluster.live_facts import who_am_i
 from webhooks.doctor.diagnosis import Diagnosis, Examination, failure, fine, warning
+from webhooks.facts import FACT_TYPES
 from webhooks.kube import kinds
 from webhooks.kube.fields import dotted
-from webhooks.kube.objects import Versioned
+from webhooks.kube.objects import Struct, Versioned
 from webhooks.kube.tolerations import untolerated
 from webhooks.kube.workloads import DaemonSet
 from webhooks.messages.text import listing
 from webhooks.policy.exceptions import expiry_cautions
+from webhooks.registration import NAME
 from webhooks.sections.node_identity import NodeIdentity, upkeep
 from webhooks.sections.priority import Priority
 from webhooks.sections.runtime_class import RuntimeClasses
 
 
+class _Access(Struct, frozen=True):
+    allowed: bool
+
+
+class _AccessReview(Struct, frozen=True):
+    status: _Access
+
+
+async def rights(exam: Examination) -> AsyncIterator[Diagnosis]:
+    """The chart grants only what its policy needs, so an edit behind Helm's back may need more."""
+    namespace = exam.install_namespace
+    if await exam.api.get(kinds.SERVICE_ACCOUNT, Versioned, NAME, namespace) is None:
+        return
+    needed = [("watch", kind) for kind in FACT_TYPES if kind in exam.policy.watches]
+    if any(each.coverage.bindings_except is not None for each in exam.policy.pod_sections):
+        needed.append(("get", kinds.POD))
+    lacking = []
+    for verb, kind in needed:
+        asked = {"verb": verb, "group": kind.group, "resource": kind.resource}
+        spec = {"user": f"system:serviceaccount:{namespace}:{NAME}", "resourceAttributes": asked}
+        answer = await exam.api.create(kinds.SUBJECT_ACCESS_REVIEW, spec=spec)
+        if not msgspec.json.decode(answer, type=_AccessReview).status.allowed:
+            lacking.append(f"{verb} {kind.resource}")
+    if lacking:
+        remedy = "Change the policy with `helm upgrade`, or set the chart's rbac.everySection"
+        yield failure(f"the policy needs the server to {listing(lacking)}, which it may not", remedy)
+    else:
+        yield fine("the server may read all that the policy needs")
+
+
 async def policy(exam: Examination) -> AsyncIterator[Diagnosis]:
+    for mistake in exam.refusal.each() if exam.refusal else ():
+        yield failure(f"the installed policy is refused, so replicas use the last good one: {mistake}", "Correct it")
     for caution in (*exam.policy.cautions(), *expiry_cautions(exam.policy.exceptions, time.time())):
         yield warning(f"{dotted(caution.path)}: {caution.problem}", caution.remedy)
 

@@ -38,7 +38,7 @@ class Facts:
         self.namespaces: MutableMapping[str, Labels] = {}
         self.nodes: MutableMapping[str, Shape] = {}
         self.node_index = NodeStore()
-        self.node_changes = 0
+        self.node_changes = self.class_changes = 0
         self.runtime_classes: MutableMapping[str, RuntimeClass] = {}
         self.priority_classes: MutableMapping[str, PriorityClass] = {
             each.metadata.name: each for each in SYSTEM_PRIORITY_CLASSES
@@ -61,6 +61,7 @@ class Facts:
                     self.node_changes += 1
             case RuntimeClass():
                 self.runtime_classes[name] = fact
+                self.class_changes += 1
             case PriorityClass():
                 self.priority_classes[name] = fact
                 self._choose_global_default()
@@ -76,6 +77,7 @@ class Facts:
                 self.node_index.remove(name.name)
             case kinds.RUNTIME_CLASS:
                 self.runtime_classes.pop(name.name, None)
+                self.class_changes += 1
             case kinds.PRIORITY_CLASS:
                 self.priority_classes.pop(name.name, None)
                 self._choose_global_default()
@@ -84,6 +86,7 @@ class Facts:
 
     def _choose_global_default(self) -> None:
         """A race can leave two. The API server then takes the lower."""
+        self.class_changes += 1
         defaults = (each for each in self.priority_classes.values() if each.global_default)
         self.global_default = min(defaults, key=lambda each: each.value, default=None)
 
@@ -93,6 +96,14 @@ class Facts:
             ranges.append(new)
         if ranges:
             self.limit_ranges[name.namespace] = sorted(ranges, key=lambda each: each.metadata.name)
+
+    def classes_only(self) -> "Facts":
+        """A copy that another thread may read while the watches go on."""
+        copied = Facts(self.install_namespace, complete=self.complete)
+        copied.unread = set(self.unread)
+        copied.runtime_classes, copied.priority_classes = dict(self.runtime_classes), dict(self.priority_classes)
+        copied.global_default = self.global_default
+        return copied
 
     def overlaid(self, extra: list[Fact]) -> "Facts":
         """These facts plus objects just read by name, for one review.

@@ -46,6 +46,7 @@ class WrittenFields(Struct, frozen=True):
 
 class ManagedFields(Struct, frozen=True):
     fields_v1: WrittenFields | None = None
+    operation: str = ""
 
 
 class Name(Struct, frozen=True):
@@ -187,6 +188,7 @@ class Pod(Struct, frozen=True):
 
 class NodeMetadata(VersionedMetadata, frozen=True):
     creation_timestamp: str | None = None
+    managed_fields: list[ManagedFields] | None = None
 
 
 class NodeSpec(Struct, frozen=True):
@@ -202,6 +204,11 @@ class Node(Struct, frozen=True):
     metadata: NodeMetadata = NodeMetadata()
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()
+
+
+class Binding(Struct, frozen=True):
+    metadata: Name
+    target: Name
 
 
 class LabelledName(Name, frozen=True):

@@ -14,7 +14,6 @@ from webhooks.kube.fields import FieldPath, pointer
 from webhooks.kube.objects import (
     Container,
     Labels,
-    ManagedFields,
     Pod,
     PodSpec,
     Resources,
@@ -38,6 +37,11 @@ def add(path: FieldPath, value: object) -> Operation:
 
 def remove(path: FieldPath) -> Operation:
     return Operation("remove", pointer(path))
+
+
+def remove_claim(entry: int, annotation: str) -> Operation:
+    """Take an annotation out of what an entry of managedFields says its client wrote."""
+    return remove(("metadata", "managedFields", entry, "fieldsV1", "f:metadata", "f:annotations", f"f:{annotation}"))
 
 
 def put_entries(
@@ -120,9 +124,8 @@ class Draft:
         for index, entry in enumerate(entries):
             claimed = dict(entry.fields_v1.metadata.annotations or {}) if entry.fields_v1 else {}
             if entry.fields_v1 and claimed.pop(f"f:{key}", None):
-                fields = ("metadata", "managedFields", index, "fieldsV1", "f:metadata", "f:annotations")
-                self.operations.append(remove((*fields, f"f:{key}")))
-                entries[index] = ManagedFields(replace(entry.fields_v1, metadata=WrittenMetadata(claimed)))
+                self.operations.append(remove_claim(index, key))
+                entries[index] = replace(entry, fields_v1=replace(entry.fields_v1, metadata=WrittenMetadata(claimed)))
         if len(self.operations) == before:
             return False
         self.metadata = replace(self.metadata, managed_fields=entries)

@@ -15,9 +15,18 @@ class Strict(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_u
     """Written by a person, so an unknown field is a mistake."""
 
 
+Operator = Literal["In", "NotIn", "Exists", "DoesNotExist"]
+_OPPOSITES: dict[Operator, Operator] = {
+    "In": "NotIn",
+    "NotIn": "In",
+    "Exists": "DoesNotExist",
+    "DoesNotExist": "Exists",
+}
+
+
 class Expression(Strict, frozen=True):
     key: str
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    operator: Operator
     values: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -32,6 +41,16 @@ class Expression(Strict, frozen=True):
         found = labels.get(self.key) in self.values if self.values else self.key in labels
         return found == (self.operator in ("In", "Exists"))
 
+    @property
+    def opposite(self) -> "Expression":
+        return Expression(self.key, _OPPOSITES[self.operator], self.values)
+
+    def rules_out(self, other: "Expression") -> bool:
+        """Whether no labels can meet both, given that they have the same key."""
+        if self.operator == "In":
+            return not any(other.matches({other.key: value}) for value in self.values)
+        return self.operator == "DoesNotExist" and not other.matches({})
+
     def __str__(self) -> str:
         if self.values:
             return f"{self.key} {self.operator.lower()} ({','.join(self.values)})"
@@ -44,6 +63,10 @@ class LabelSelector(Strict, frozen=True):
 
     def __post_init__(self) -> None:
         names.check_labels(self.match_labels, ("matchLabels",))
+
+    @property
+    def requirements(self) -> tuple[Expression, ...]:
+        return *(Expression(key, "In", (value,)) for key, value in self.match_labels.items()), *self.match_expressions
 
     @property
     def keys(self) -> set[str]:

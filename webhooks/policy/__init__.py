@@ -10,6 +10,7 @@ from msgspec.structs import force_setattr, replace
 from webhooks.kube import names
 from webhooks.kube.custom_kinds import CustomKind
 from webhooks.kube.fields import FieldError
+from webhooks.kube.kinds import Kind
 from webhooks.kube.objects import Labels
 from webhooks.kube.selectors import Glob, compile_globs
 from webhooks.policy.exceptions import PolicyException, by_rule
@@ -88,6 +89,10 @@ class Policy(Compiled, frozen=True, kw_only=True):
         for section in self.sections:
             for caution in section.cautions():
                 yield replace(caution, path=(section.id, *caution.path))
+
+    @property
+    def watches(self) -> set[Kind]:
+        return {kind for section in self.sections for kind in section.watches}
 
     def exempt(self, install_namespace: str) -> tuple[str, ...]:
         return "kube-system", install_namespace, *self.exempt_namespaces

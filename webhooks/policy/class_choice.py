@@ -1,14 +1,16 @@
 """What `runtimeClass` and `priority` have in common: a rule with a default class and the allowed ones."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
+from typing import TypeVar
 
 import msgspec
 
 from webhooks.facts import FactsView
-from webhooks.kube import names
+from webhooks.kube import cel, names, pod_cel
 from webhooks.kube.fields import FieldError, FieldPath
 from webhooks.kube.kinds import Kind
 from webhooks.messages.text import listing
+from webhooks.policy.guard import Guard, Pods
 from webhooks.policy.section import Caution, PodRule, Scope
 from webhooks.review.context import PodContext
 from webhooks.review.finding import Reason, Unknown
@@ -29,6 +31,9 @@ class ClassRule(PodRule, frozen=True):
                 names.check_name(name, ("allowed", index))
         if self.default and self.allowed and self.default not in self.allowed:
             raise FieldError(("default",), f"{self.default!r} is not in allowed, so its pods would be denied")
+
+
+R = TypeVar("R", bound=ClassRule)
 
 
 class ClassField(msgspec.Struct, frozen=True):
@@ -83,3 +88,13 @@ class ClassField(msgspec.Struct, frozen=True):
                         f"{self.kind.name} {name} does not exist",
                         "Create it, or correct the name",
                     )
+
+    def guards(self, rules: Sequence[R], keeps: Callable[[R, str], str]) -> Iterator[Guard]:
+        """`keeps` is given CEL for the class's name. Only the first enforcing match applies, so earlier ones spare."""
+        name, earlier = pod_cel.text_field(self.name), list[Pods]()
+        for rule in rules:
+            if rule.enforced:
+                if rule.allowed is not None:
+                    yield Guard(rule.id, rule.pods, f"{name} in {cel.listed(rule.allowed)}", tuple(earlier))
+                yield Guard(rule.id, rule.pods, keeps(rule, name), tuple(earlier), is_patch=True)
+                earlier.append(rule.pods)

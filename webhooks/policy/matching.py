@@ -1,5 +1,6 @@
 """Which pods a rule is about. Globs are compiled once, on first use."""
 
+import itertools
 from functools import cached_property
 
 from msgspec.structs import fields
@@ -143,3 +144,15 @@ class PodMatch(Match, frozen=True):
                 return False
         selectors = (self.namespace_selector, other.namespace_selector), (self.pod_selector, other.pod_selector)
         return all(wide is None or (narrow or LabelSelector()).implies(wide) for wide, narrow in selectors)
+
+    def is_apart_from(self, other: "PodMatch") -> bool:
+        """Whether their namespaces' names show that no pod can match both."""
+        pairs = itertools.product(self.namespaces or ["*"], other.namespaces or ["*"])
+        return not any(itertools.starmap(_may_overlap, pairs))
+
+
+def _may_overlap(one: str, other: str) -> bool:
+    (first, first_star, _), (second, second_star, _) = one.partition("*"), other.partition("*")
+    return first == second or bool(
+        (first_star and second.startswith(first)) or (second_star and first.startswith(second))
+    )

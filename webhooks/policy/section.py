@@ -7,9 +7,11 @@ from typing import ClassVar, Literal
 from msgspec.structs import force_setattr
 
 from webhooks.facts import FactsView
+from webhooks.kube import kinds
 from webhooks.kube.fields import FieldError, FieldPath, dotted
 from webhooks.kube.objects import Labels, Struct
 from webhooks.messages.text import one_line
+from webhooks.policy.guard import Guard, Pods, StandingGrant
 from webhooks.policy.matching import Compiled, PodMatch
 from webhooks.policy.values import check_label, check_unique
 from webhooks.review.context import Grant, NodeContext, PodContext
@@ -83,6 +85,10 @@ class ExcludingRule(Rule, frozen=True):
 class PodRule(ExcludingRule, frozen=True):
     match: PodMatch | None = None
 
+    @property
+    def pods(self) -> Pods:
+        return Pods(self.match, self.exclude)
+
     @cached_property
     def reads_pod(self) -> bool:
         return any(match and match.reads_pod for match in (self.match, *self.exclude))
@@ -149,6 +155,11 @@ class Section(Scope, frozen=True):
     def warns_of_anything(self) -> bool:
         return not all(scope.enforced for scope in self.scopes)
 
+    @property
+    def watches(self) -> set[kinds.Kind]:
+        """The kinds of fact that it reads."""
+        return set()
+
     def startup_taints(self) -> Iterable[tuple[str, str]]:
         """The keys and effects of taints that this section gives a node only for a while."""
         return ()
@@ -168,6 +179,8 @@ class Coverage(Struct, frozen=True):
     patches: bool = False
     resizes: bool = False
     toleration_updates: bool = False
+    # Given if bindings are to be judged: globs of the schedulers, whose own are not.
+    bindings_except: tuple[str, ...] | None = None
 
 
 class PodSection(Section, frozen=True):
@@ -175,6 +188,11 @@ class PodSection(Section, frozen=True):
     first_match_wins: ClassVar[bool] = False
     # Whether its rules have a maxPod, which an exception may raise.
     has_pod_caps: ClassVar[bool] = False
+
+    @property
+    def watches(self) -> set[kinds.Kind]:
+        """Matching and the pod that a template makes need these, whatever the section."""
+        return {kinds.NAMESPACE, kinds.PRIORITY_CLASS, kinds.RUNTIME_CLASS, kinds.LIMIT_RANGE}
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -193,10 +211,32 @@ class PodSection(Section, frozen=True):
         """The tolerations that this section gives the pod a right to."""
         return ()
 
+    def standing_grants(self, facts: FactsView) -> Iterable[StandingGrant]:
+        """The same for any pod, for the guards."""
+        return ()
+
+    def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterable[Guard]:
+        """Which pods must wait for us in a guarded outage. Unless a section says, all that its rules are about."""
+        for scope in self.scopes:
+            if scope.enforced:
+                yield Guard(
+                    scope.id,
+                    scope.pods if isinstance(scope, PodRule) else Pods(),
+                    also="resize" if self.coverage.resizes else "",
+                )
+
 
 class NodeSection(Section, frozen=True):
     # The annotations that it must be asked about, beside the taints, when an update changes them.
     guarded_annotations: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def watches(self) -> set[kinds.Kind]:
+        return {kinds.NODE}
+
+    def tampering(self) -> str | None:
+        """CEL for the updates that must not get through even while node webhooks fail open."""
+        return None
 
     def mutate(self, context: NodeContext) -> None:
         """Judge a new node, and add to `context.operations`."""

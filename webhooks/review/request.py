@@ -18,6 +18,10 @@ SUBJECT_TYPES: dict[kinds.Kind, type[Pod | Node | Workload]] = {
 SUBJECT_KINDS = {kind.type_meta: kind for kind in SUBJECT_TYPES}
 
 
+# The subresource of a request that stands for a Binding: its object is the pod with the node's name filled in.
+BINDING = "binding"
+
+
 class Phase(enum.StrEnum):
     MUTATE = "mutate"
     VALIDATE = "validate"

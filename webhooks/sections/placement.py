@@ -3,17 +3,18 @@
 Reads spec.nodeSelector and tolerations, and its own annotation.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import msgspec
 
 from webhooks.facts import FactsView
-from webhooks.kube import classes, kinds, names
+from webhooks.kube import cel, classes, kinds, names, pod_cel
 from webhooks.kube.fields import FieldError
 from webhooks.kube.objects import Labels, PodSpec, Struct, Toleration
 from webhooks.kube.patch import Draft
 from webhooks.kube.tolerations import uncovered
+from webhooks.policy.guard import Guard, StandingGrant
 from webhooks.policy.section import Caution, PodRule, PodSection
 from webhooks.policy.values import TolerationSpec
 from webhooks.review.context import Grant, PodContext
@@ -129,6 +130,17 @@ class Placement(PodSection, frozen=True):
         yield from (Grant(rule.brought) for rule in context.matching(self))
         if any(isinstance(rule, PlacementRule) and rule.tolerations for rule in context.undecided):
             yield Grant(unknown=context.unknown_labels)
+
+    def standing_grants(self, facts: FactsView) -> Iterator[StandingGrant]:
+        return (StandingGrant(rule.pods, rule.brought) for rule in self.rules if rule.enforced)
+
+    def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterator[Guard]:
+        for rule in self.rules:
+            if rule.enforced:
+                labels = (pod_cel.selects_node_label(key, value) for key, value in rule.node_selector.items())
+                yield Guard(
+                    rule.id, rule.pods, cel.all_of(*labels, *map(pod_cel.has_toleration, rule.brought)), is_patch=True
+                )
 
     def lint(self, facts: FactsView) -> Iterator[Caution]:
         for index, rule in enumerate(self.rules):

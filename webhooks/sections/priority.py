@@ -3,11 +3,12 @@
 Reads spec.priorityClassName, priority and preemptionPolicy, and metadata.managedFields.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from webhooks.facts import FactsView
-from webhooks.kube import classes, kinds
+from webhooks.kube import cel, classes, kinds
 from webhooks.policy.class_choice import ClassField, ClassRule
+from webhooks.policy.guard import Guard, StandingGrant
 from webhooks.policy.section import Caution, PodSection, Scope
 from webhooks.review.context import PodContext
 from webhooks.review.finding import Unknown
@@ -70,6 +71,16 @@ class Priority(PodSection, frozen=True):
             _FIELD.check_allowed(context, rule, name)
         elif rule.allowed:
             context.cannot_tell(rule, Unknown("the cluster's globalDefault PriorityClass", _FIELD.path))
+
+    def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterator[Guard]:
+        def keeps(rule: PriorityRule, name: str) -> str:
+            """A pod starts without its default, unless we would have denied it because that class is missing."""
+            if not rule.default or rule.default in facts.priority_classes or not facts.has_every(kinds.PRIORITY_CLASS):
+                return cel.TRUE
+            unchosen = ["", *([facts.global_default.metadata.name] if facts.global_default else [])]
+            return cel.negated(f"{name} in {cel.listed(unchosen)}")
+
+        return _FIELD.guards(self.rules, keeps)
 
     def lint(self, facts: FactsView) -> Iterator[Caution]:
         return _FIELD.lint(self.rules, facts, facts.priority_classes)

@@ -3,17 +3,20 @@
 Reads the resources of containers, init containers and the pod, and spec.overhead.
 """
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal
 
 import msgspec
 
-from webhooks.kube import kinds, names, resources
+from webhooks.facts import FactsView
+from webhooks.kube import cel, kinds, names, pod_cel, resources
 from webhooks.kube.fields import FieldError, dotted
 from webhooks.kube.objects import PodSpec
 from webhooks.kube.patch import Draft
-from webhooks.kube.quantity import QuantityError, ResourceList, amounts, describe, spell
+from webhooks.kube.quantity import Amounts, QuantityError, ResourceList, amounts, describe, spell
 from webhooks.kube.resources import POD_LEVEL, Holder
+from webhooks.policy.guard import Guard, StandingGrant
 from webhooks.policy.section import Coverage, PodRule, PodSection
 from webhooks.policy.values import check_resources
 from webhooks.review import lowering
@@ -49,6 +52,18 @@ class RequestRule(PodRule, frozen=True):
     @cached_property
     def caps(self) -> Caps:
         return Caps(amounts(self.max_pod), amounts(self.max_container))
+
+    def keeps(self, raised: Amounts) -> str:
+        """CEL that proves a pod to keep this rule."""
+        return cel.all_of(
+            *(
+                pod_cel.pod_requests_at_most(name, max(most, raised.get(name, 0)))
+                for name, most in self.caps.pod.items()
+            ),
+            *(pod_cel.containers_at_most("requests", name, most) for name, most in self.caps.container.items()),
+            *(pod_cel.containers_at_most("limits", name, most) for name, most in amounts(self.max_limit).items()),
+            *map(pod_cel.all_containers_request, self.require),
+        )
 
 
 class Requests(PodSection, frozen=True):
@@ -87,6 +102,14 @@ class Requests(PodSection, frozen=True):
                 _check_required(context, rule)
             if context.steps is not None:
                 _remark_on_caps(context, rule)
+
+    def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterator[Guard]:
+        for rule in self.rules:
+            if rule.enforced:
+                is_patch = rule.on_excess == "clamp"
+                yield Guard(
+                    rule.id, rule.pods, rule.keeps({}), also="resize", is_patch=is_patch, keeps_raised=rule.keeps
+                )
 
     def unpatch(self, context: PodContext) -> None:
         draft = context.draft

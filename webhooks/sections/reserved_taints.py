@@ -3,20 +3,25 @@
 Reads spec.tolerations, nodeName and runtimeClassName.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
 
-from webhooks.kube import kinds, names
+from webhooks.facts import FactsView
+from webhooks.kube import cel, kinds, names, pod_cel
 from webhooks.kube.admission.defaulting import DEFAULT_TOLERATIONS
 from webhooks.kube.fields import FieldError, FieldPath
 from webhooks.kube.objects import Struct, Toleration
 from webhooks.kube.tolerations import covers, seconds_of, tolerates
+from webhooks.policy.guard import Guard, Pods, StandingGrant
 from webhooks.policy.matching import PodMatch
 from webhooks.policy.section import Caution, Coverage, ExcludingRule, PodSection
 from webhooks.review.context import PodContext
 from webhooks.review.finding import ANY, About, Reason, Unknown
+from webhooks.review.request import BINDING
+
+_DEFAULT_SCHEDULER = "system:kube-scheduler"
 
 
 class ReservedTaintRule(ExcludingRule, frozen=True, kw_only=True):
@@ -53,10 +58,16 @@ class ReservedTaints(PodSection, frozen=True):
     section = "reservedTaints"
     has_own_checks = False
     rules: tuple[ReservedTaintRule, ...] = ()
+    # The users of other schedulers, as globs. Their bindings never wait for us.
+    schedulers: tuple[str, ...] = ()
 
     @cached_property
     def coverage(self) -> Coverage:
-        return Coverage(toleration_updates=True)
+        return Coverage(toleration_updates=True, bindings_except=(_DEFAULT_SCHEDULER, *self.schedulers))
+
+    @property
+    def watches(self) -> set[kinds.Kind]:
+        return super().watches | {kinds.NODE}
 
     @cached_property
     def by_key(self) -> dict[str, list[ReservedTaintRule]]:
@@ -76,6 +87,22 @@ class ReservedTaints(PodSection, frozen=True):
         for key in dict.fromkeys(keys):
             if key in self.by_key:
                 _check_key(context, self.by_key[key])
+
+    def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterator[Guard]:
+        is_scheduled = cel.any_of("request.operation != 'CREATE'", f"{pod_cel.text_field('nodeName')} == ''")
+        for key, rules in self.by_key.items():
+            spared = [Pods(rule.allow, rule.exclude) for rule in rules if rule.allow]
+            for grant in grants:
+                if any(each.key in (key, "") for each in grant.tolerations):
+                    holds = cel.all_of(
+                        grant.pods.holds, is_scheduled, pod_cel.tolerates_key_only_as(key, grant.tolerations)
+                    )
+                    spared.append(Pods(grant.pods.match, grant.pods.exclude, holds))
+            # A condition cannot see the taints of the node that a pod names.
+            keeps = cel.all_of(is_scheduled, pod_cel.tolerates_key_only_as(key, ()))
+            for rule in rules:
+                if rule.enforced:
+                    yield Guard(rule.id, Pods(exclude=rule.exclude), keeps, spared, also="tolerations")
 
     def cautions(self) -> Iterator[Caution]:
         for index, rule in enumerate(self.rules):
@@ -142,8 +169,12 @@ def _by_toleration(context: PodContext, key: str, granted: list[Toleration]) -> 
 def _by_node_name(context: PodContext, rule: ReservedTaintRule, granted: list[Toleration]) -> Iterator[_Way]:
     """nodeName skips the scheduler, and a kubelet ignores NoSchedule taints."""
     name, path = context.draft.spec.node_name, ("spec", "nodeName")
-    if not name or context.is_pod_update:
+    is_binding = context.request.subresource == BINDING
+    if not name or (context.is_pod_update and not is_binding):
         return
+    if is_binding:
+        # The scheduler would bind a pod that tolerates the taint, so another may too.
+        granted = [*granted, *(context.draft.spec.tolerations or ())]
     node = context.node(name)
     if node is None:
         if context.facts.has_every(kinds.NODE):
@@ -154,4 +185,9 @@ def _by_node_name(context: PodContext, rule: ReservedTaintRule, granted: list[To
     for taint in node.taints:
         if taint.key == rule.key and not any(tolerates(each, taint) for each in granted):
             what = f"nodeName {name} is a node with the reserved taint {taint}"
-            yield _Way(path, what, "Remove spec.nodeName", (name, taint.value, taint.effect))
+            yield _Way(
+                path,
+                what,
+                "Leave the pod to the scheduler" if is_binding else "Remove spec.nodeName",
+                (name, taint.value, taint.effect),
+            )

@@ -3,13 +3,14 @@
 Reads spec.runtimeClassName, tolerations, nodeSelector and overhead.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from webhooks.facts import FactsView
-from webhooks.kube import classes, kinds, names
+from webhooks.kube import cel, classes, kinds, names, pod_cel
 from webhooks.kube.objects import Name, PodSpec, RuntimeClass, Toleration
 from webhooks.kube.tolerations import uncovered
 from webhooks.policy.class_choice import ClassField, ClassRule
+from webhooks.policy.guard import Guard, Pods, StandingGrant
 from webhooks.policy.section import Caution, PodSection, Scope
 from webhooks.policy.values import TolerationSpec
 from webhooks.review.context import Grant, PodContext
@@ -87,6 +88,19 @@ class RuntimeClasses(PodSection, frozen=True):
             )
             context.warn(scope, Reason.TEMPLATE_LACKS_SCHEDULING, detail, ("spec",))
 
+    def standing_grants(self, facts: FactsView) -> Iterator[StandingGrant]:
+        for name in self.extra_tolerations:
+            tolerations = (
+                self._brought(facts.runtime_classes[name]) if name in facts.runtime_classes else self._extra(name)
+            )
+            yield StandingGrant(_pods_of(name), tolerations)
+
+    def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterator[Guard]:
+        yield from _FIELD.guards(self.rules, lambda rule, name: f"{name} != ''" if rule.default else cel.TRUE)
+        for name in self.extra_tolerations if self.enforced else ():
+            has_extra = cel.all_of(*map(pod_cel.has_toleration, self._extra(name)))
+            yield Guard(self.id, _pods_of(name), has_extra, is_patch=True)
+
     def lint(self, facts: FactsView) -> Iterator[Caution]:
         return _FIELD.lint(self.rules, facts, facts.runtime_classes)
 
@@ -104,6 +118,10 @@ class RuntimeClasses(PodSection, frozen=True):
             yield Grant(self._extra(name))
         elif any(rule.default and rule.selects(context) is None for rule in self.rules):
             yield Grant(unknown=Unknown(f"the default RuntimeClass of namespace {context.request.namespace}"))
+
+
+def _pods_of(name: str) -> Pods:
+    return Pods(holds=f"{pod_cel.text_field(_FIELD.name)} == {cel.quoted(name)}")
 
 
 def _usable_class(context: PodContext, scope: Scope, name: str) -> RuntimeClass | None:

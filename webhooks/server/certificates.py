@@ -1,7 +1,9 @@
 """Where the server's certificate comes from: a folder that someone else fills, or its own Secret."""
 
 import asyncio
+import time
 from collections.abc import Collection
+from datetime import UTC, datetime
 from pathlib import Path
 
 from certs import folder
@@ -17,6 +19,13 @@ from webhooks.server.metrics import Metrics
 
 _BUSY_SECONDS = 0.5
 _IDLE_SECONDS = 60.0
+# Long enough for each of a cluster's API servers to see a new caBundle.
+_SPREAD_SECONDS = 3.0
+
+
+def _idle(publisher: TrustPublisher) -> float:
+    """Another CA in the bundle is dropped when its time is up, which nothing wakes us for."""
+    return _SPREAD_SECONDS if publisher.has_guests else _IDLE_SECONDS
 
 
 class Served:
@@ -54,7 +63,11 @@ class FromSecret:
             self._served.metrics.certificate_failures.inc()
             raise
         self._served.use(state.leaf, state.bundle)
-        return _IDLE_SECONDS if state.stage is Stage.STEADY and self._secret.is_published else _BUSY_SECONDS
+        return (
+            _idle(self._secret.publisher)
+            if state.stage is Stage.STEADY and self._secret.is_published
+            else _BUSY_SECONDS
+        )
 
 
 class FromFolder:
@@ -62,31 +75,46 @@ class FromFolder:
         """With a publisher the folder must hold `ca.crt`, which is kept registered."""
         self._served, self._path, self._publisher, self._wake = served, path, publisher, wake
         self._trust = self._former_trust = b""
+        self._contents: tuple[bytes, ...] = ()
+        # A leaf of a new CA, which is served once the API server has trusted that CA for a moment.
+        self._waiting: Pair | None = None
+        self._trusted_since: float | None = None
         try:
             self._load()
         except CertificateError as error:
             raise UserError(f"--cert-dir {path}: {error}") from None
 
-    def _load(self) -> None:
-        in_use = self._served.context.leaf
+    def _load(self) -> bool:
+        """Returns whether the files changed. Checking an RSA key can stall reviews, so it is done once."""
+        contents = folder.contents(self._path, with_trust=self._publisher is not None)
+        if contents == self._contents:
+            return False
+        self._contents, in_use = contents, self._served.context.leaf
         leaf = folder.read_leaf(self._path, in_use)
         trust = folder.read_trust(self._path) if self._publisher else b""
-        if leaf is in_use and trust == self._trust:
-            return
         if trust and not leaf.is_signed_by(trust):
             raise CertificateError("tls.crt is not signed by ca.crt")
-        self._served.use(leaf, trust)
+        is_trusted = not self._waiting and (not self._trust or leaf.is_signed_by(self._trust))
+        if in_use is None or is_trusted or in_use.expires <= datetime.now(UTC):
+            self._served.use(leaf, trust)
+            self._waiting = None
+        else:
+            self._waiting, self._trusted_since = leaf, None
         if trust != self._trust:
-            self._former_trust, self._trust = self._trust, trust
+            # What vouches for the leaf in use stays, however often the folder changes meanwhile.
+            if not self._trust or not in_use or in_use.is_signed_by(self._trust):
+                self._former_trust = self._trust
+            self._trust = trust
             self._wake.set()
+        return True
 
     async def follow(self) -> None:
         complaint = None
         while True:
             await asyncio.sleep(_BUSY_SECONDS)
             try:
-                self._load()
-                complaint = None
+                if self._load():
+                    complaint = None
             except CertificateError as error:
                 if complaint != str(error):
                     complaint = str(error)
@@ -98,8 +126,15 @@ class FromFolder:
         return b"\n".join(filter(None, (self._trust, self._former_trust)))
 
     async def keep(self) -> float:
-        leaf = self._served.context.leaf
+        leaf, waiting = self._served.context.leaf, self._waiting
         if self._publisher is None or leaf is None:
             return _IDLE_SECONDS
-        done = await self._publisher.publish(await self.trust(), leaf, lambda bundle: self._trust in bundle)
-        return _IDLE_SECONDS if done else _BUSY_SECONDS
+        if not await self._publisher.publish(await self.trust(), leaf) or waiting is not self._waiting:
+            return _BUSY_SECONDS
+        if waiting:
+            self._trusted_since = self._trusted_since or time.monotonic()
+            if time.monotonic() - self._trusted_since < _SPREAD_SECONDS:
+                return _BUSY_SECONDS
+            self._served.use(waiting, self._trust)
+            self._waiting = None
+        return _idle(self._publisher)

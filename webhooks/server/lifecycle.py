@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import gc
+import math
 import signal
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
@@ -12,27 +13,28 @@ from pathlib import Path
 from certs.issuing import CertificateError, parse_bundle
 from certs.tls import SwappableContext
 from webhooks import __version__, registration
-from webhooks.cluster import registrar, secret
+from webhooks.cluster import last_good, registrar, secret
 from webhooks.cluster.client import Api, connect
-from webhooks.cluster.live_facts import LiveFacts
+from webhooks.cluster.live_facts import LiveFacts, who_am_i
 from webhooks.cluster.node_controller import NodeController
 from webhooks.cluster.retry import repeat
 from webhooks.cluster.trust import TrustPublisher
 from webhooks.cluster.watch import Watch, named
-from webhooks.errors import FileError
+from webhooks.errors import FileError, UserError
 from webhooks.facts import Facts
 from webhooks.facts.snapshot import read_snapshot
 from webhooks.kube import kinds
 from webhooks.kube.objects import Versioned
 from webhooks.manifests import files
 from webhooks.messages import logs
+from webhooks.policy import Policy
 from webhooks.server import allocator, listeners
 from webhooks.server.certificates import FromFolder, FromSecret, Served
 from webhooks.server.metrics import Metrics
 from webhooks.server.owner_events import OwnerEvents
 from webhooks.server.policy_file import PolicyFile
 from webhooks.server.registering import Registering
-from webhooks.server.webhook import ReadLive, Webhook
+from webhooks.server.webhook import Webhook
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,13 +75,13 @@ class Server:
         self._settings = settings
         self._namespace = settings.options.target.namespace
         self._metrics = Metrics()
-        self._policy = PolicyFile(settings.policy, self._metrics)
+        self._policy: PolicyFile
         self._facts = Facts(self._namespace)
         self._tls = SwappableContext(_client_authorities(settings.client_ca))
         self._operations = listeners.Operations(self._metrics)
         self._webhook: Webhook | None = None
         # Each runs for as long as the server does.
-        self._background: list[Callable[[], Coroutine[None, None, None]]] = [self._policy.follow]
+        self._background: list[Callable[[], Coroutine[None, None, None]]] = []
         self._stop = asyncio.Event()
 
     async def run(self) -> None:
@@ -106,6 +108,8 @@ class Server:
 
     async def _serve(self) -> None:
         settings = self._settings
+        self._policy = await self._first_policy()
+        self._background.append(self._policy.follow)
         async with contextlib.AsyncExitStack() as stack:
             https = stack.enter_context(listeners.bind(settings.host, settings.port, "--port"))
             http = stack.enter_context(listeners.bind(settings.host, settings.ops_port, "--ops-port"))
@@ -117,16 +121,16 @@ class Server:
             api = (
                 None if is_offline else await stack.enter_async_context(connect(settings.kubeconfig, settings.context))
             )
-            self._webhook = Webhook(self._policy, self._facts, self._metrics, await self._load_facts(api))
+            live = await self._load_facts(api, stack)
+            readers = (live.read, live.pod) if live else (None, None)
+            self._webhook = Webhook(self._policy, self._facts, self._metrics, *readers)
             self._webhook.keeps_connections = settings.keep_alive
             if api:
                 self._webhook.owner_events = OwnerEvents(api)
                 self._background.append(self._webhook.owner_events.run)
             certificates = await self._load_certificates(api)
             if api and settings.register:
-                registering = Registering(api, settings.options, self._policy, certificates.trust, self._metrics)
-                await self._wake_on(api, kinds.CONFIG_MAP, registrar.PAUSED, self._policy.changed, self._namespace)
-                self._background.append(functools.partial(registering.run, self._policy.changed))
+                await self._start_registering(api, live, certificates)
 
             reviews = listeners.Listener(https, self._webhook.handle)
             stack.push_async_callback(reviews.close)
@@ -138,29 +142,79 @@ class Server:
             logs.write(logs.Level.INFO, "ready", version=__version__, **ports)
             await _run_together(self._background)
 
-    async def _load_facts(self, api: Api | None) -> ReadLive | None:
+    async def _first_policy(self) -> PolicyFile:
+        """After a bad edit, the replicas that were running have left their last good policy in the cluster."""
+        settings = self._settings
+        try:
+            return PolicyFile(settings.policy, self._metrics)
+        except FileError:
+            with contextlib.suppress(UserError):
+                if settings.register:
+                    async with connect(settings.kubeconfig, settings.context) as api:
+                        if kept := await last_good.read(api, self._namespace):
+                            return PolicyFile(settings.policy, self._metrics, kept)
+            raise
+
+    async def _load_facts(self, api: Api | None, stack: contextlib.AsyncExitStack) -> LiveFacts | None:
         settings = self._settings
         if settings.snapshot:
             for fact in read_snapshot(settings.snapshot):
                 self._facts.put(fact)
             return None
         assert api is not None
-        nodes = NodeController(api, lambda: self._policy.policy, settings.watch_seconds)
-        live = LiveFacts(api, self._facts, nodes.see, settings.watch_seconds)
-        await live.load()
-        for watch in live.watches:
-            self._metrics.track_cache_age(watch.kind.name, watch.age)
-            self._background.append(watch.run)
+        self._facts.server_user = (await who_am_i(api)).username
+        live = LiveFacts(api, self._facts, settings.watch_seconds)
+        stack.callback(live.close)
         if settings.node_controller:
+            nodes = NodeController(api, lambda: self._policy.policy, settings.watch_seconds)
+            live.on_node = nodes.see
             self._background.append(nodes.run)
-        return live.read
+
+        async def follow(policy: Policy) -> None:
+            # Startup taints that an earlier policy left must still be lifted, if we may still see the nodes.
+            failures = await live.follow(policy.watches, [kinds.NODE] if settings.node_controller else [])
+            self._metrics.track_cache_ages({kind.name: watch.age for kind, watch in live.watches.items()})
+            # An edit may turn on a section before its rights are granted. Having no rights at all is a mistake.
+            for error in failures if self._operations.not_ready_because == "starting" else ():
+                if error.status != 403 or kinds.NAMESPACE in self._facts.unread:
+                    raise error
+
+        await follow(self._policy.policy)
+        self._policy.prepare = follow
+        return live
+
+    async def _start_registering(self, api: Api, live: LiveFacts | None, certificates: FromFolder | FromSecret) -> None:
+        options, policy, wake = self._settings.options, self._policy, self._policy.changes()
+        registering = Registering(api, options, policy, self._facts, certificates.trust, self._metrics)
+        await self._wake_on(api, kinds.CONFIG_MAP, registrar.PAUSED, wake, self._namespace)
+        for kind in registrar.CONFIGURATIONS:
+            await self._wake_on(api, kind, registration.NAME, wake)
+        if live and options.is_guarded:
+            live.on_class = wake.set
+
+        async def keep_last_good() -> float:
+            if policy.refusal:
+                await last_good.report_refusal(api, self._namespace, str(policy.refusal))
+                # An Event lasts an hour.
+                return 1800
+            await last_good.keep(api, self._namespace, policy.in_use)
+            return math.inf
+
+        self._background.append(functools.partial(registering.run, wake))
+        self._background.append(
+            functools.partial(repeat, "keeping the last good policy", keep_last_good, policy.changes())
+        )
 
     async def _load_certificates(self, api: Api | None) -> FromFolder | FromSecret:
         settings, served, wake = self._settings, Served(self._tls, self._metrics), asyncio.Event()
         source: FromFolder | FromSecret
         if settings.cert_dir:
-            publisher = TrustPublisher(api, self._namespace) if api and settings.register else None
+            publisher = (
+                TrustPublisher(api, self._namespace, settings.settle_seconds) if api and settings.register else None
+            )
             source = FromFolder(served, settings.cert_dir, publisher, wake)
+            # Replicas with another CA may be serving, and the API server must trust ours too before we are ready.
+            await source.keep()
             self._background.append(source.follow)
         else:
             assert api is not None

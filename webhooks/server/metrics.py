@@ -1,7 +1,7 @@
 """Prometheus metrics. But for a bounded number of namespaces, no label's value comes from a request."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
@@ -53,8 +53,10 @@ class Metrics:
     def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
         return Gauge(f"kube_admit_{name}", meaning, labels, registry=self.registry)
 
-    def track_cache_age(self, kind: str, age: Callable[[], float]) -> None:
-        self._cache_age.labels(kind).set_function(age)
+    def track_cache_ages(self, ages: Mapping[str, Callable[[], float]]) -> None:
+        self._cache_age.clear()
+        for kind, age in ages.items():
+            self._cache_age.labels(kind).set_function(age)
 
     def show_exceptions(self, policy: Policy) -> None:
         self._exception_expiry.clear()

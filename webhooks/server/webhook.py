@@ -9,12 +9,13 @@ from aiohttp import web
 from webhooks import engine
 from webhooks.facts import Fact, Facts
 from webhooks.kube.kinds import POD, Kind
+from webhooks.kube.objects import UserInfo
 from webhooks.kube.quantity import QuantityError
 from webhooks.messages import logs
 from webhooks.review.decision import Decision
 from webhooks.review.finding import Reason
 from webhooks.review.request import Phase, Request
-from webhooks.server import wire
+from webhooks.server import bindings, wire
 from webhooks.server.metrics import Metrics
 from webhooks.server.owner_events import OwnerEvents
 from webhooks.server.policy_file import PolicyFile
@@ -29,6 +30,9 @@ UPLOAD_SECONDS = 5.0
 _WATCH_LAG_SECONDS = 0.05
 
 _PHASES = {f"/{phase}": phase for phase in Phase}
+# A guard's call comes beside the ordinary one. It gets the same verdict, but is not warned, counted or logged twice.
+_GUARD = "/guard"
+_PHASES[_GUARD] = Phase.VALIDATE
 _JSON = {"Content-Type": "application/json"}
 
 ReadLive = Callable[[Iterable[tuple[Kind, str]]], Awaitable[list[Fact]]]
@@ -41,8 +45,16 @@ class _Refused(Exception):
 
 
 class Webhook:
-    def __init__(self, policy: PolicyFile, facts: Facts, metrics: Metrics, read_live: ReadLive | None) -> None:
+    def __init__(
+        self,
+        policy: PolicyFile,
+        facts: Facts,
+        metrics: Metrics,
+        read_live: ReadLive | None,
+        read_pod: bindings.ReadPod | None = None,
+    ) -> None:
         self._policy, self._facts, self._metrics, self._read_live = policy, facts, metrics, read_live
+        self._read_pod = read_pod
         self._large_bodies = asyncio.Semaphore(2)
         self.keeps_connections = True
         self.owner_events: OwnerEvents | None = None
@@ -71,28 +83,35 @@ class Webhook:
 
     async def _receive(self, request: web.BaseRequest) -> bytes:
         started = time.perf_counter()
-        phase = _PHASES.get(request.path)
-        if phase is None:
-            raise _Refused(404, "the routes are /mutate and /validate")
+        route = request.path
+        if route not in _PHASES:
+            raise _Refused(404, "the routes are /mutate, /validate and /guard")
         if request.method != "POST":
             raise _Refused(405, "send an AdmissionReview by POST")
         if request.content.is_eof():
-            return await self._answer(request.content.read_nowait(), phase, started)
+            return await self._answer(request.content.read_nowait(), route, started)
         size = request.content_length
         if size is not None and size <= _LARGE_BODY_BYTES:
-            return await self._answer(await _upload(request), phase, started)
+            return await self._answer(await _upload(request), route, started)
         _check_size(size or 0)
         async with self._large_bodies:
-            return await self._answer(await _upload(request), phase, started)
+            return await self._answer(await _upload(request), route, started)
 
-    async def _answer(self, body: bytes, phase: Phase, started: float) -> bytes:
+    async def _answer(self, body: bytes, route: str, started: float) -> bytes:
+        phase = _PHASES[route]
         envelope, request = wire.decode(body, phase, self._policy.policy)
+        binding = wire.binding_in(envelope) if request is None else None
+        if binding:
+            user = envelope.user_info or UserInfo()
+            request = await bindings.as_update(binding, envelope.namespace or "", user, self._facts, self._read_pod)
         if request is None:
-            decision = wire.not_judged(envelope)
+            decision = Decision() if binding else wire.not_judged(envelope)
         else:
             decision = engine.review(request, self._policy.policy, self._facts)
             if self._read_live and (decision.missing or decision.violations):
                 decision = await self._reconsider(request, decision, self._read_live)
+            if route == _GUARD:
+                return wire.encode(envelope.uid, None, Decision(decision.violations, fix=decision.fix))
             is_real_pod = request.kind is POD and phase is Phase.VALIDATE and not envelope.dry_run
             if decision.warnings and is_real_pod and self.owner_events and not request.old_object:
                 self.owner_events.offer(request, decision)

@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from webhooks.kube.fields import FieldError
 from webhooks.kube.kinds import Kind
-from webhooks.kube.objects import Struct, UserInfo
+from webhooks.kube.objects import Binding, Struct, UserInfo
 from webhooks.messages.text import printable
 from webhooks.policy import Policy
 from webhooks.registration import PROBE
@@ -89,6 +89,15 @@ def decode(body: bytes, phase: Phase, policy: Policy) -> tuple[Envelope, Request
         raise BadReview(f"{part} is nested too deeply") from None
     namespace, subresource = envelope.namespace or "", envelope.sub_resource or ""
     return envelope, Request(phase, kind, new, old, namespace, subresource, envelope.user_info or _NOBODY)
+
+
+def binding_in(envelope: Envelope) -> Binding | None:
+    if envelope.kind != _GroupVersionKind("", "v1", "Binding") or envelope.operation != "CREATE":
+        return None
+    try:
+        return msgspec.json.decode(envelope.object, type=Binding)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadReview(f"request.object is malformed: {str(error)[:200]}") from None
 
 
 def not_judged(envelope: Envelope) -> Decision:

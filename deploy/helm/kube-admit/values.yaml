@@ -1,5 +1,12 @@
 # The policy, as text (--set-file policy=policy.yaml) or as a mapping. Left out, it is one that only warns.
 policy: null
+# Instead of `policy`: a ConfigMap of yours with the key policy.yaml. The chart cannot read it, so it grants the
+# rights of every section, and you must list a toleration for each of your startup taints below.
+existingPolicyConfigMap: ""
+
+rbac:
+  # Off, the server may read only what the sections of `policy` need. Turn it on if you edit the ConfigMap without Helm.
+  everySection: false
 policyReaders:
   # These groups may read the policy, which `explain` and `check --live` need.
   groups: []
@@ -9,6 +16,8 @@ image:
   repository: kube-admit
   # Empty means the chart's appVersion.
   tag: ""
+  # As sha256:..., it takes the place of the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -19,7 +28,12 @@ resources:
   limits: {memory: 512Mi}
 priorityClassName: system-cluster-critical
 nodeSelector: {}
+# Empty spreads the replicas over nodes where it can.
+affinity: {}
 podAnnotations: {}
+podLabels: {}
+# Further flags for `kube-admit serve`.
+extraArgs: []
 # The policy's startup taints are always tolerated. These are added.
 tolerations: []
 # Lets a cluster whose every node is quarantined start the server. It also lets the server's credentials onto
@@ -33,17 +47,26 @@ ports:
   webhook: 8443
   ops: 8080
 
-# What happens while no replica answers: Fail or Ignore. For pods, empty means Fail unless the policy only warns.
+# What happens while no replica answers: Fail or Ignore. For pods we recommend guarded, which lets those start that
+# provably keep the rules. Empty means Fail unless the policy only warns.
 podFailurePolicy: ""
 nodeFailurePolicy: Ignore
 
-# Lifts startup taints and repairs nodes. It needs to patch nodes and to read DaemonSets and pods.
+# Lifts startup taints and repairs nodes. With `untilReady` it needs to read DaemonSets and pods.
 nodeController: true
 # How long a replica serves on after SIGTERM, while the Service stops sending to it.
 drainSeconds: 10
 logLevel: info
 # In PEM. With it, only clients that this CA vouches for are answered.
 clientCA: ""
+
+networkPolicy:
+  enabled: false
+  # Lists of NetworkPolicy peers. Empty admits anyone to that port, since only you know the API server's addresses.
+  webhookFrom: []
+  opsFrom: []
+  # Egress rules, which must reach the API server. Empty leaves egress open.
+  egress: []
 
 certManager:
   # Off, the server manages its own Secret.

@@ -4,9 +4,13 @@ Reads the pod's effective request, nodeName, nodeSelector, required node affinit
 owner, schedulingGates and schedulerName.
 """
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from webhooks.facts import FactsView
 from webhooks.facts.node_index import NodeIndex
+from webhooks.kube import kinds
+from webhooks.policy.guard import Guard, StandingGrant
 from webhooks.policy.section import Coverage, Mode, PodSection
 from webhooks.policy.values import check_unique
 from webhooks.review.context import PodContext
@@ -31,6 +35,14 @@ class Fit(PodSection, frozen=True):
     @cached_property
     def pools(self) -> NodeIndex:
         return NodeIndex(pool.shape for pool in self.node_pools)
+
+    @property
+    def watches(self) -> set[kinds.Kind]:
+        return super().watches | {kinds.NODE}
+
+    def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterator[Guard]:
+        """A pod that fits no node only waits, so an outage need not refuse any for it."""
+        return iter(())
 
     def validate(self, context: PodContext) -> None:
         if not context.is_pod_update or context.request.subresource == "resize":

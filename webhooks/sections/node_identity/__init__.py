@@ -45,6 +45,13 @@ class NodeIdentity(NodeSection, frozen=True):
     def startup_taints(self) -> Iterator[tuple[str, str]]:
         return (spec.taint.identity for rule in self.rules for spec in rule.startup_taints)
 
+    def tampering(self) -> str | None:
+        """A node that joined in an outage could otherwise go on to write `registered-by`, or hide that it did."""
+        if not self.enforces_anything:
+            return None
+        new, old = (f"{node}.metadata.?annotations[?'{REGISTERED_BY}']" for node in ("object", "oldObject"))
+        return f"{new} != {old} || ({marks.is_forged_in_cel('oldObject')} && !{marks.is_forged_in_cel('object')})"
+
     def rules_for(self, node: Node) -> list[NodeRule]:
         """Those that match it, whoever registered it."""
         return [rule for rule in self.rules if not rule.why_not(node)]
@@ -133,7 +140,8 @@ class NodeIdentity(NodeSection, frozen=True):
                 detail = f"{user.username} may not remove or change the taint {taint}. {remedy}"
                 context.violate(context.foremost(scopes), Reason.PROTECTED_FIELD, detail, _TAINTS, (str(taint),))
         for key in marks.ANNOTATIONS:
-            if (old.metadata.annotations or {}).get(key) != (node.metadata.annotations or {}).get(key):
+            hides_forgery = key == REGISTERED_BY and marks.forged_claims(old) and not marks.forged_claims(node)
+            if hides_forgery or (old.metadata.annotations or {}).get(key) != (node.metadata.annotations or {}).get(key):
                 # Whatever enforces relies on the annotations, even in a section that otherwise warns.
                 detail = f"{user.username} may not write the annotation {key}. {remedy}"
                 scope = context.foremost(self.scopes)
@@ -141,7 +149,7 @@ class NodeIdentity(NodeSection, frozen=True):
 
     def inspect(self, context: NodeContext) -> None:
         node, name = context.subject, context.subject.metadata.name
-        if (node.metadata.annotations or {}).get(REGISTERED_BY, "unknown") == "unknown":
+        if (node.metadata.annotations or {}).get(REGISTERED_BY) == "unknown" or not marks.is_recorded(node):
             detail = "nobody checked who registered this node. Replace it, or confirm its taints by hand"
             context.warn(self, Reason.NODE_UNVERIFIED, detail, _ANNOTATIONS)
         if marks.holds(node, QUARANTINE):
@@ -184,6 +192,7 @@ def _annotate(context: NodeContext, pending: str | None) -> None:
     present = context.subject.metadata.annotations or {}
     entries = {REGISTERED_BY: context.request.user.username} | ({STARTUP_TAINTS: pending} if pending else {})
     context.operations += patch.put_entries(_ANNOTATIONS, present, entries)
+    context.operations += [patch.remove_claim(index, REGISTERED_BY) for index in marks.forged_claims(context.subject)]
     # Left in place, a list that the node wrote itself would have the server lift its protected taints.
     if not pending and STARTUP_TAINTS in present:
         context.operations.append(patch.remove((*_ANNOTATIONS, STARTUP_TAINTS)))

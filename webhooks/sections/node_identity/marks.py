@@ -47,3 +47,30 @@ def with_taints(present: Iterable[Taint] | None, wanted: Iterable[Taint]) -> lis
 
 def holds(node: Node, taint: Taint) -> bool:
     return any(held.identity == taint.identity and held.value == taint.value for held in node.spec.taints or ())
+
+
+def forged_claims(node: Node) -> list[int]:
+    """The entries of managedFields which show that the node's creator sent `registered-by` itself.
+
+    The API server records what a client wrote, and never what a webhook added. Only the client that made the map of
+    annotations owns its ".", which tells the creator from a manager who edits the annotation later.
+    """
+    claims = []
+    for index, entry in enumerate(node.metadata.managed_fields or ()):
+        written = (entry.fields_v1 and entry.fields_v1.metadata.annotations) or {}
+        if f"f:{REGISTERED_BY}" in written and ("." in written or entry.operation == "Apply"):
+            claims.append(index)
+    return claims
+
+
+def is_forged_in_cel(node: str) -> str:
+    written = "m.?fieldsV1[?'f:metadata'][?'f:annotations']"
+    is_creator = f"({written}[?'.'].hasValue() || m.?operation.orValue('') == 'Apply')"
+    return (
+        f"{node}.metadata.?managedFields.orValue([]).exists(m, "
+        f"{written}[?'f:{REGISTERED_BY}'].hasValue() && {is_creator})"
+    )
+
+
+def is_recorded(node: Node) -> bool:
+    return REGISTERED_BY in (node.metadata.annotations or ()) and not forged_claims(node)

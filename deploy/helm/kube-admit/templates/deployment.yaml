@@ -14,7 +14,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "kube-admit.labels" . | nindent 8 }}
+        {{- merge (include "kube-admit.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       {{- $annotations := deepCopy .Values.podAnnotations }}
       {{- /* The policy reloads by itself, but this is read once. */}}
       {{- with .Values.clientCA }}
@@ -41,8 +41,11 @@ spec:
         {{- merge (deepCopy .Values.nodeSelector) (dict "kubernetes.io/os" "linux") | toYaml | nindent 8 }}
       tolerations:
         {{- include "kube-admit.tolerations" . | nindent 8 }}
-      # Preferred and not required, so that a cluster of one node can still run and upgrade it.
       affinity:
+        {{- with .Values.affinity }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        # Preferred and not required, so that a cluster of one node can still run and upgrade it.
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
@@ -51,12 +54,17 @@ spec:
                 labelSelector:
                   matchLabels:
                     {{- include "kube-admit.selector" . | nindent 20 }}
+        {{- end }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: kube-admit
+          {{- if .Values.image.digest }}
+          image: {{ printf "%s@%s" .Values.image.repository .Values.image.digest | quote }}
+          {{- else }}
           image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          {{- end }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
@@ -81,6 +89,9 @@ spec:
             {{- end }}
             {{- if .Values.clientCA }}
             - --client-ca=/etc/kube-admit/policy/client-ca.crt
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ . | quote }}
             {{- end }}
           ports:
             - {name: webhook, containerPort: {{ .Values.ports.webhook }}}
@@ -110,7 +121,14 @@ spec:
             {{- end }}
       volumes:
         - name: policy
+          {{- with without (list .Values.existingPolicyConfigMap) "kube-admit-policy" | first }}
+          projected:
+            sources:
+              - configMap: {name: kube-admit-policy}
+              - configMap: {name: {{ . | quote }}, items: [{key: policy.yaml, path: policy.yaml}]}
+          {{- else }}
           configMap: {name: kube-admit-policy}
+          {{- end }}
         {{- if .Values.certManager.enabled }}
         - name: tls
           secret: {secretName: kube-admit-cert-manager-tls}

@@ -12,10 +12,32 @@ metadata:
   labels:
     {{- include "kube-admit.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [namespaces, nodes], verbs: [get, list, watch]}
+  {{- $policy := include "kube-admit.policy" . | fromYaml }}
+  {{- $all := or .Values.rbac.everySection .Values.existingPolicyConfigMap }}
+  {{- $waits := $all }}
+  {{- range dig "nodeIdentity" "rules" list $policy }}
+  {{- range .startupTaints }}
+  {{- $waits = or $waits .untilReady }}
+  {{- end }}
+  {{- end }}
+  {{- $tends := and .Values.nodeController (or $all (hasKey $policy "nodeIdentity")) }}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
+  {{- if or $all (pick $policy "nodeIdentity" "fit" "reservedTaints") }}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch{{ if $tends }}, patch{{ end }}]}
+  {{- end }}
+  {{- if or $all (hasKey $policy "reservedTaints") }}
+  # To judge a binding that does not come from a scheduler.
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  {{- end }}
+  {{- if and $tends $waits }}
+  # To see the DaemonSets that startup taints wait for become ready.
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+  {{- end }}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [kube-admit], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -25,12 +47,6 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [kube-admit-probe]
     verbs: [create, patch, delete]
-  - {apiGroups: [""], resources: [events], verbs: [create]}
-  {{- if .Values.nodeController }}
-  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
-  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -49,7 +65,8 @@ metadata:
   {{- include "kube-admit.placement" . | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [kube-admit-paused], verbs: [get, list, watch]}
-  # Only ever a dry run, which proves that the API server can call us.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [kube-admit-last-good-policy], verbs: [get, patch]}
+  # That one, and a dry run which proves that the API server can call us.
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   {{- if not .Values.certManager.enabled }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [kube-admit-tls], verbs: [get, list, watch, patch]}
