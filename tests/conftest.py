@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--manifests", metavar="DIR", help="a folder of real manifests to test with, beside the examples")
     parser.addoption("--custom-kinds", metavar="DIR", help="the same, of Ray, Kubeflow and the other known kinds")
-    parser.addoption("--fit-pairs", type=int, default=200, help="how many pods the real scheduler judges")
+    parser.addoption("--fit-pairs", type=int, default=1000, help="how many pods the real scheduler judges")
 
 
 def _folder(config, name):

@@ -21,6 +21,8 @@ _API_VERSIONS = {
         ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"), "admissionregistration.k8s.io/v1"
     ),
     "CustomResourceDefinition": "apiextensions.k8s.io/v1",
+    "NodePool": "karpenter.sh/v1",
+    "DeviceClass": "resource.k8s.io/v1",
     "PriorityClass": "scheduling.k8s.io/v1",
     "RuntimeClass": "node.k8s.io/v1",
 }

@@ -126,6 +126,8 @@ class ControlPlane:
             self.kubeconfig,
             f"--controllers={','.join(controllers)}",
             "--use-service-account-credentials",
+            "--kube-api-qps=500",
+            "--kube-api-burst=500",
         )
 
     def kubectl(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:

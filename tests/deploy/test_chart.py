@@ -120,6 +120,7 @@ WAITING = "{rules: [{name: a, startupTaints: [{key: a, effect: NoSchedule, until
     ("body", "rights"),
     [
         ("priority: {}", set()),
+        ("fit: {}", NODES | {"list daemonsets", "list nodepools"}),
         ("reservedTaints: {}", NODES | {"get pods"}),
         ("nodeIdentity: {}", NODES | {"patch nodes"}),
         (f"nodeIdentity: {WAITING}", NODES | {"patch nodes", "list pods", "list daemonsets"}),

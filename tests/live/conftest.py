@@ -42,3 +42,9 @@ def own_cluster(tmp_path):
     """For a test that harms its control plane."""
     with ControlPlane(tmp_path) as started, Cluster(started, tmp_path) as used:
         yield used
+
+
+@pytest.fixture
+def own_bare_cluster(tmp_path):
+    with ControlPlane(tmp_path, without_plugins=BUILT_INS) as started, Cluster(started, tmp_path) as used:
+        yield used

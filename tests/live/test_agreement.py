@@ -9,7 +9,7 @@ import pytest
 
 from devcluster.processes import wait_for
 from tests.support import generated
-from tests.support.objects import container, manifest, node, pod, priority_class
+from tests.support.objects import container, manifest, pod, priority_class
 from webhooks.kube.objects import PodSpec, Toleration
 from webhooks.kube.quantity import QuantityError, milli
 from webhooks.kube.resources import effective_request
@@ -108,56 +108,3 @@ def test_our_quantity_parser_agrees_with_the_server(cluster):
     replies = cluster.try_all(pod(container(cpu=each), namespace="default") for each in table)
     rows = [(each, ours(each), theirs(reply)) for each, reply in zip(table, replies, strict=True)]
     assert [row for row in rows if row[1] != row[2]] == []
-
-
-def test_the_scheduler_binds_exactly_the_pods_that_fit_passes_in_silence(bare_cluster, request):
-    client, team, rng = bare_cluster.client, bare_cluster.namespace(), random.Random(4)
-    wanted = request.config.getoption("--fit-pairs")
-    client.add(*generated.CLASSES)
-    pairs = [generated.pod_and_nodes(rng, f"pair{index}", team) for index in range(wanted * 11 // 10)]
-    valid = [
-        pair for pair, reply in zip(pairs, bare_cluster.try_all(each for each, _ in pairs), strict=True) if reply.ok
-    ][:wanted]
-    assert len(valid) == wanted
-    assert all(
-        reply.ok for reply in bare_cluster.try_all((each for _, nodes in valid for each in nodes), dry_run=False)
-    )
-    pods = [each for each, _ in valid]
-    bare_cluster.serve("runtimeClass: {}\nfit: {mode: enforce}")
-    verdicts = {
-        each["metadata"]["name"]: reply.message or "".join(text for text in reply.warnings if text.startswith("fit"))
-        for each, reply in zip(pods, bare_cluster.try_all(pods), strict=True)
-    }
-
-    client.delete("ValidatingWebhookConfiguration", "kube-admit")
-    wait_for(lambda: not bare_cluster.is_called_to_validate(), "the validation to end")
-    assert all(reply.ok for reply in bare_cluster.try_all(pods, dry_run=False))
-    bare_cluster.callback(bare_cluster.plane.start_scheduler().stop)
-
-    def bindings():
-        seen = client.items("Pod", team)
-        return all(each["status"].get("conditions") for each in seen) and {
-            each["metadata"]["name"]: "nodeName" in each["spec"] for each in seen
-        }
-
-    bound = wait_for(bindings, "the scheduler to try every pod", 600)
-    assert {name: verdict for name, verdict in verdicts.items() if bound[name] == bool(verdict)} == {}
-    denied = sum("denied the request" in verdict for verdict in verdicts.values())
-    print(f"{sum(bound.values())} bound, {denied} denied, {wanted - sum(bound.values()) - denied} warned")
-    assert min(denied, sum(bound.values())) > wanted // 5
-
-
-def test_fit_looks_past_passing_taints_and_sees_a_new_node_at_once(cluster):
-    client, team = cluster.client, cluster.namespace()
-    cordoned = node("cordoned", "node.kubernetes.io/unschedulable:NoSchedule", cpu="16", memory="8Gi")
-    cordoned["spec"]["unschedulable"] = True
-    client.add(cordoned, node("not-ready", cpu="2", memory="64Gi"))
-    cluster.serve("fit: {mode: enforce, nodePools: [{name: empty, allocatable: {cpu: 32, memory: 8Gi}}]}")
-    for requests in ({"cpu": "16"}, {"memory": "64Gi"}, {"cpu": "32"}):
-        reply = client.create(pod(container(**requests), namespace=team), dry_run=True)
-        assert (reply.ok, reply.warnings) == (True, [])
-    for cpu in range(40, 60):
-        large = pod(container(cpu=cpu), namespace=team)
-        assert "no node can hold it" in client.create(large, dry_run=True).message
-        client.add(node(f"larger-{cpu}", cpu=cpu, memory="8Gi"))
-        assert client.create(large, dry_run=True).ok

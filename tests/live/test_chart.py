@@ -13,6 +13,7 @@ from devcluster.processes import free_port, wait_for
 from devcluster.replica import Replica
 from tests.live.cluster import Cluster, Load, kubelet
 from tests.live.nodes import daemon_set, run_pod, taints
+from tests.support.custom import definition
 from tests.support.objects import ROOT, container, manifest, namespace, node, pod, policy_text, priority_class, workload
 from tests.support.proxy import Proxy
 
@@ -27,6 +28,7 @@ priority: {rules: [{name: all, default: normal}]}
 runtimeClass: {rules: [{name: marked, match: {namespaceSelector: {matchLabels: {trust: none}}}}]}
 requests: {rules: [{name: cap, maxPod: {cpu: 8}}]}
 reservedTaints: {rules: [{name: boxes, key: sandbox}]}
+fit: {}
 """
 CHART = ROOT / "deploy/helm/kube-admit"
 ACCOUNT = "system:serviceaccount:guard:kube-admit"
@@ -123,7 +125,10 @@ def test_install_use_and_uninstall(audited):
 
     use_every_feature(cluster, replica)
     assert cluster.run("doctor", "--install-namespace=guard").returncode == 0
-    assert granted(cluster) - used(cluster) == set()
+    # Kubernetes 1.34 is the first to serve DeviceClasses at v1.
+    unserved = set() if client.request("GET", "/apis/resource.k8s.io/v1").ok else {("watch", "deviceclasses", None)}
+    wait_for(lambda: ("watch", "nodepools", None) in used(cluster), "the watch of NodePools")
+    assert granted(cluster) - used(cluster) == unserved
 
     with Load(cluster, lambda _: True) as load:
         load.let_pass(10)
@@ -137,6 +142,7 @@ def test_install_use_and_uninstall(audited):
 
 def use_every_feature(cluster, replica):
     client = cluster.client
+    cluster.define(definition("karpenter.sh", "NodePool", "nodepools", "v1", scope="Cluster"))
     network = cluster.stored(daemon_set("network", "kube-system"))
     assert client.create(node("worker-1"), user=kubelet("worker-1")).ok
     run_pod(cluster, network, "worker-1", ready=True)
@@ -154,8 +160,10 @@ def use_every_feature(cluster, replica):
     client.patch(client.get("Secret", "kube-admit-tls", "guard"), {"data": {"state.json": None}})
     wait_for(lambda: len(replica.logged("certificates issued")) == 3, "the Secret to heal again")
 
-    assert cluster.run("unregister").returncode == 0
+    # Paused by hand, the replica deletes the configurations itself.
+    client.add(manifest("ConfigMap", "kube-admit-paused", "guard"))
     wait_for(lambda: replica.metric("registration", state="paused"), "the pause")
+    assert cluster.configurations() == []
     port = client.get("Service", "kube-admit", "guard")["spec"]["ports"][0]["port"]
     assert cluster.run("register", "--install-namespace=guard", f"--service-port={port}").returncode == 0
     wait_for(

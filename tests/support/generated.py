@@ -1,6 +1,6 @@
 """Seeded random pods, classes and nodes, most of which an API server accepts."""
 
-from tests.support.objects import node, pod, priority_class, runtime_class
+from tests.support.objects import container, node, pod, priority_class, runtime_class, workload
 
 KEYS = ("a.example/pool", "gpu", "sandbox")
 EFFECTS = ("NoSchedule", "NoExecute", "PreferNoSchedule")
@@ -123,12 +123,17 @@ def pod_and_nodes(rng, pair, namespace):
         sizes = {"cpu": rng.choice(["1500m", "3", "4", "8", "20"]), "memory": rng.choice(["1Gi", "4Gi", "8G", "32Gi"])}
         sizes |= rng.choice([{"ephemeral-storage": "20Gi"}] * 4 + [{"ephemeral-storage": "1Gi"}, {}])
         sizes |= rng.choice([{}, {GPU: "2"}, {GPU: "8"}]) | rng.choice([{}] * 30 + [{"pods": "0"}])
+        sizes |= rng.choice([{}, {"hugepages-2Mi": "0"}, {"hugepages-2Mi": "512Mi"}])
         nodes.append(node(f"{pair}-{index}", *taints, labels=labels, **sizes))
     spec = sized_spec(rng) | {"tolerations": tolerations(rng), "nodeSelector": {"pair": pair}}
     if rng.random() < 0.2:
         spec["nodeSelector"]["zone"] = rng.choice("123")
     if rng.random() < 0.2:
         spec["runtimeClassName"] = "heavy"
+    if rng.random() < 0.1 and "resources" not in spec:
+        spec["containers"][0]["resources"] = {"limits": {"hugepages-2Mi": rng.choice(["0", "64Mi", "1Gi"]), "cpu": "0"}}
+    elif rng.random() < 0.2 and "resources" in spec:
+        spec["resources"].setdefault("limits", {})["hugepages-2Mi"] = rng.choice(["64Mi", "1Gi"])
     if rng.random() < 0.6:
         terms = [
             {"matchExpressions": [_requirement(rng) for _ in range(rng.randint(0, 2))]}
@@ -144,6 +149,16 @@ def pod_and_nodes(rng, pair, namespace):
             "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
         }
     return pod(*spec.pop("containers"), name=pair, namespace=namespace, **spec), nodes
+
+
+def daemon_sets(rng, namespace):
+    """A few that fit together on the smallest of the nodes above."""
+    for index, millis in enumerate((600, 400, 250, 150, 100)):
+        terms = [{"matchExpressions": [_requirement(rng)]}]
+        affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+        spec = {"tolerations": tolerations(rng)} | ({"affinity": affinity} if index else {})
+        sized = container(cpu=cpu(rng, millis), limits={"memory": memory(rng, millis // 2)})
+        yield workload("DaemonSet", pod(sized, name=f"agent-{index}", namespace=namespace, **spec))
 
 
 _MATCHES = [

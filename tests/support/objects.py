@@ -67,6 +67,13 @@ def node(name, *taints, labels=None, annotations=None, **allocatable):
     return manifest("Node", name, "", metadata, spec={"taints": list(map(taint, taints))}, status=status)
 
 
+def node_pool(*requirements, labels=None, limits=None, **spec):
+    """Karpenter's. Each requirement is a key, an operator and any values."""
+    spec["requirements"] = [dict(zip(("key", "operator", "values"), each, strict=False)) for each in requirements]
+    template = {"metadata": {"labels": labels or {}}, "spec": spec}
+    return manifest("NodePool", "general", spec={"template": template, "limits": limits or {}})
+
+
 def namespace(name, **labels):
     return manifest("Namespace", name, "", {"labels": labels})
 

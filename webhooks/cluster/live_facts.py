@@ -36,8 +36,22 @@ async def who_am_i(api: Api) -> UserInfo:
     return msgspec.json.decode(await api.create(kinds.SELF_SUBJECT_REVIEW), type=_SelfSubjectReview).status.user_info
 
 
-async def list_facts(api: Api) -> list[tuple[kinds.Kind, Fact]]:
-    return [(kind, fact) for kind, target in FACT_TYPES.items() async for fact in api.each(kind, target)]
+async def each_fact(api: Api, kind: kinds.Kind) -> AsyncIterator[Fact]:
+    with ignoring(*(404,) * (kind in kinds.OPTIONAL)):
+        async for fact in api.each(kind, FACT_TYPES[kind]):
+            yield fact
+
+
+async def list_facts(api: Api, unread: set[kinds.Kind] | None = None) -> list[tuple[kinds.Kind, Fact]]:
+    """What only `fit` needs is left out, and added to `unread`, if this user may not list it."""
+    facts: list[tuple[kinds.Kind, Fact]] = []
+    for kind in FACT_TYPES:
+        with ignoring(*(403,) * (kind in (kinds.DAEMON_SET, *kinds.OPTIONAL))):
+            facts += [(kind, fact) async for fact in each_fact(api, kind)]
+            continue
+        if unread is not None:
+            unread.add(kind)
+    return facts
 
 
 async def classes(api: Api) -> Facts:
@@ -53,7 +67,7 @@ async def readable(api: Api, facts: Facts, namespaces: Callable[[], set[str]]) -
     names: list[str] | None = None
     for kind, target in FACT_TYPES.items():
         with ignoring(403):
-            async for fact in api.each(kind, target):
+            async for fact in each_fact(api, kind):
                 yield fact
             continue
         facts.unread.add(kind)

@@ -9,9 +9,9 @@ from typing import Generic, Protocol, TypeVar
 import aiohttp
 import msgspec
 
-from webhooks.cluster.client import Api, ApiError, Query, Status
+from webhooks.cluster.client import Api, ApiError, Query, Status, ignoring
 from webhooks.cluster.retry import Backoff
-from webhooks.kube.kinds import Kind
+from webhooks.kube.kinds import OPTIONAL, Kind
 from webhooks.kube.objects import Name, Struct, Versioned
 from webhooks.messages import logs
 
@@ -19,6 +19,8 @@ from webhooks.messages import logs
 # end by itself, and one that overstays is taken for dead.
 DEFAULT_SECONDS = 30
 _GRACE_SHARE = 0.25
+# How often to ask whether a kind that the cluster does not serve has been installed.
+_ABSENT_SECONDS = 3
 
 
 class Named(Protocol):
@@ -72,8 +74,9 @@ class Watch(Generic[T]):
             try:
                 if not self.version:
                     await self.list()
-                while True:
+                while self.version:
                     await self._stream()
+                await asyncio.sleep(_ABSENT_SECONDS)
             except Exception as error:
                 self.version = ""
                 expired = isinstance(error, ApiError) and error.status == 410
@@ -83,14 +86,15 @@ class Watch(Generic[T]):
 
     async def list(self) -> None:
         """What we hold keeps serving until the last page shows what is gone."""
-        listed = set()
-        async for page in self._api.pages(self.kind, self._target, self._namespace, self._query):
-            for item in page.items or ():
-                name = Name(item.metadata.name, item.metadata.namespace)
-                listed.add(name)
-                self._known.add(name)
-                self._changed(name, item)
-            version = page.metadata.resource_version
+        listed, version = set(), ""
+        with ignoring(*(404,) * (self.kind in OPTIONAL)):
+            async for page in self._api.pages(self.kind, self._target, self._namespace, self._query):
+                for item in page.items or ():
+                    name = Name(item.metadata.name, item.metadata.namespace)
+                    listed.add(name)
+                    self._known.add(name)
+                    self._changed(name, item)
+                version = page.metadata.resource_version
         gone, self._known = self._known - listed, listed
         self.version, self._confirmed, self.has_listed = version, time.monotonic(), True
         for name in gone:

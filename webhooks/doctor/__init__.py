@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 
 from webhooks.cluster.client import ApiError
-from webhooks.doctor import installation, prerequisites
+from webhooks.doctor import autoscalers, installation, prerequisites
 from webhooks.doctor.diagnosis import Diagnosis, Examination, warning
 
 CHECKS: dict[str, Callable[[Examination], AsyncIterator[Diagnosis]]] = {
@@ -15,6 +15,7 @@ CHECKS: dict[str, Callable[[Examination], AsyncIterator[Diagnosis]]] = {
     "classes": prerequisites.classes,
     "managers": prerequisites.managers,
     "daemon-sets": prerequisites.daemon_sets,
+    "autoscalers": autoscalers.autoscalers,
     "end-to-end": installation.end_to_end,
 }
 

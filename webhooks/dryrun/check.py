@@ -23,8 +23,8 @@ from webhooks.manifests import files
 from webhooks.policy import Policy
 from webhooks.review.subjects import Reviewed
 
-# A Node among the files is there to be judged, and says nothing of the cluster.
-_FILE_FACTS = {type_meta: kind for type_meta, kind in FACT_KINDS.items() if kind is not kinds.NODE}
+# A Node or a DaemonSet among the files is there to be judged, and says nothing of the cluster.
+_FILE_FACTS = {type_meta: kind for type_meta, kind in FACT_KINDS.items() if kind not in (kinds.NODE, kinds.DAEMON_SET)}
 _MAY_HOLD_A_FACT = re.compile("|".join(kind.name for kind in _FILE_FACTS.values()))
 _OBJECTS_PER_PART = 200
 

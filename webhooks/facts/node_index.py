@@ -5,34 +5,26 @@ to the set of nodes that have it, so a query is a few bitwise operations and nev
 """
 
 import bisect
+import functools
 import itertools
 import operator
-import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Generic, TypeVar
 
+from webhooks.facts.shape import ANY_OR_NONE, OS, UNBOUNDED, Choice, Shape, integer
 from webhooks.kube.names import is_label_value
-from webhooks.kube.objects import Labels, NodeSelectorTerm, PodSpec, Requirement, Struct, Taint, Toleration
+from webhooks.kube.objects import NodeSelectorTerm, PodSpec, Requirement, Taint, Toleration
 from webhooks.kube.quantity import ONE, Amounts
 from webhooks.kube.tolerations import untolerated
 
 NodeSet = int
 K = TypeVar("K", bound=Hashable)
 
-_INTEGER = re.compile(r"0*[0-9]{1,19}")
+# No two states of any facts share a version, so one can be the key of a cache.
+next_version = itertools.count(1).__next__
+_LINUX = Choice(frozenset({"linux"}))
 # How finely `closest` compares shares of a request before it breaks ties on exact amounts.
 _SHARES = 64
-
-
-class Shape(Struct, frozen=True):
-    """All that scheduling knows of an empty node."""
-
-    name: str
-    labels: Labels
-    taints: tuple[Taint, ...]
-    allocatable: Amounts
-    # Labels that may turn out to have any value, on a node that does not exist yet.
-    open_labels: frozenset[str] = frozenset()
 
 
 class _Ladder:
@@ -59,13 +51,14 @@ class _Sets(dict[K, NodeSet], Generic[K]):
             del self[key]
 
 
-def _integer(text: str) -> int | None:
-    return int(text) if len(text) < 64 and _INTEGER.fullmatch(text) and int(text) < 2**63 else None
-
-
 def whole_units(resource: str, amount: int) -> int:
     """The scheduler rounds all but cpu up to whole units."""
     return amount if resource == "cpu" else -(-amount // ONE) * ONE
+
+
+def whole_request(request: Amounts) -> Amounts:
+    """The scheduler does not look at a request of zero."""
+    return {name: whole_units(name, amount) for name, amount in sorted(request.items()) if amount > 0}
 
 
 class NodeIndex:
@@ -73,10 +66,13 @@ class NodeIndex:
 
     def __init__(self, shapes: Iterable[Shape] = ()) -> None:
         self.everything: NodeSet = 0
+        self.version = next_version()
         self._slots: dict[str, int] = {}
         self._shapes: dict[int, Shape] = {}
         self._label_keys = _Sets[str]()
-        self._open_labels = _Sets[str]()
+        self._choices: dict[str, _Sets[Choice]] = {}
+        self._prefixes = _Sets[tuple[str, ...]]()
+        self._roomy: NodeSet = 0
         self._labels: dict[str, _Sets[str]] = {}
         self._taints = _Sets[Taint]()
         self._allocatable: dict[str, _Sets[int]] = {}
@@ -101,12 +97,17 @@ class NodeIndex:
 
     def _replace(self, slot: int, new: Shape) -> None:
         old = self._shapes.get(slot) or Shape(new.name, {}, (), {})
-        self._shapes[slot] = new
+        self._shapes[slot], self.version = new, next_version()
         bit = 1 << slot
         for key in old.labels.keys() ^ new.labels.keys():
             self._label_keys.toggle(key, bit)
-        for key in old.open_labels ^ new.open_labels:
-            self._open_labels.toggle(key, bit)
+        for key, choice in old.unsettled.labels.items() ^ new.unsettled.labels.items():
+            _toggle_within(self._choices, key, choice, bit)
+        for prefixes in filter(None, (old.unsettled.prefixes, new.unsettled.prefixes)):
+            self._prefixes.toggle(prefixes, bit)
+        if old.unsettled.is_roomy != new.unsettled.is_roomy:
+            self._roomy ^= bit
+            self._resource_ladders.clear()
         for key, value in old.labels.items() ^ new.labels.items():
             _toggle_within(self._labels, key, value, bit)
             self._label_ladders.pop(key, None)
@@ -128,29 +129,51 @@ class NodeIndex:
     def named(self, name: str) -> NodeSet:
         return 1 << self._slots[name] if name in self._slots else 0
 
-    def selected(self, spec: PodSpec) -> NodeSet:
-        """The nodes that pass a pod's nodeName, nodeSelector and required node affinity."""
+    def selected(self, spec: PodSpec, *, surely: bool = False) -> NodeSet:
+        """The nodes that may pass a pod's nodeName, nodeSelector and required node affinity, or that surely do."""
         nodes = self.named(spec.node_name) if spec.node_name else self.everything
         for key, value in (spec.node_selector or {}).items():
-            nodes &= self._labelled(key, (value,)) | self._open_labels.get(key, 0)
+            settled = self.labelled(key, (value,))
+            nodes &= (
+                self._with_open(settled, Requirement(key, "In", [value]), surely)
+                if self._choices or self._prefixes
+                else settled
+            )
         if (required := spec.required_affinity) is not None:
             matching = 0
             for term in required.node_selector_terms or ():
-                matching |= self._matching_term(term)
+                matching |= self._matching_term(term, surely)
             nodes &= matching
         return nodes
 
-    def _labelled(self, key: str, values: Iterable[str]) -> NodeSet:
+    def with_label(self, key: str) -> NodeSet:
+        return self._label_keys.get(key, 0)
+
+    def labelled(self, key: str, values: Iterable[str]) -> NodeSet:
         by_value: Mapping[str, NodeSet] = self._labels.get(key, {})
         nodes = 0
         for value in values:
             nodes |= by_value.get(value, 0)
         return nodes
 
-    def _matching_term(self, term: NodeSelectorTerm) -> NodeSet:
+    def _with_open(self, matching: NodeSet, requirement: Requirement, surely: bool) -> NodeSet:
+        """Corrects `matching` for the pools on which the label is not settled."""
+        key, vague = requirement.key, 0
+        for prefixes, nodes in self._prefixes.items():
+            vague |= nodes if key.startswith(prefixes) else 0
+        for choice, nodes in ((ANY_OR_NONE, vague & ~self.with_label(key)), *self._choices.get(key, {}).items()):
+            if nodes:
+                # Nearly every DaemonSet asks for Linux, and few pools say that they run it.
+                likely = _LINUX if key in OS and choice.values is None else choice
+                is_met = likely.must_meet(requirement) if surely else choice.may_meet(requirement)
+                matching = matching | nodes if is_met else matching & ~nodes
+        return matching
+
+    def _matching_term(self, term: NodeSelectorTerm, surely: bool) -> NodeSet:
         nodes = self.everything if term.match_expressions or term.match_fields else 0
         for expression in term.match_expressions or ():
-            nodes &= self._matching(expression) | self._open_labels.get(expression.key, 0)
+            settled = self._matching(expression)
+            nodes &= self._with_open(settled, expression, surely) if self._choices or self._prefixes else settled
         for field in term.match_fields or ():
             # The API server allows only metadata.name here, with one value.
             named = self.named(field.values[0]) if field.values else 0
@@ -159,17 +182,17 @@ class NodeIndex:
 
     def _matching(self, requirement: Requirement) -> NodeSet:
         key, values = requirement.key, requirement.values or []
-        match requirement.operator:
+        # The scheduler matches nothing with a value that no label could have.
+        match requirement.operator if all(map(is_label_value, values)) else None:
             case "In":
-                return self._labelled(key, values)
-            # The scheduler matches nothing with a value that no label could have.
-            case "NotIn" if all(map(is_label_value, values)):
-                return self.everything ^ self._labelled(key, values)
+                return self.labelled(key, values)
+            case "NotIn":
+                return self.everything ^ self.labelled(key, values)
             case "Exists":
                 return self._label_keys.get(key, 0)
             case "DoesNotExist":
                 return self.everything ^ self._label_keys.get(key, 0)
-            case "Gt" | "Lt" if key in self._labels and values and (bound := _integer(values[0])) is not None:
+            case "Gt" | "Lt" if key in self._labels and values and (bound := integer(values[0])) is not None:
                 ladder = self._label_ladder(key)
                 if requirement.operator == "Gt":
                     return ladder.at_least(bound + 1)
@@ -178,7 +201,7 @@ class NodeIndex:
 
     def _label_ladder(self, key: str) -> _Ladder:
         if key not in self._label_ladders:
-            numbers = ((_integer(value), nodes) for value, nodes in self._labels[key].items())
+            numbers = ((integer(value), nodes) for value, nodes in self._labels[key].items())
             self._label_ladders[key] = _Ladder((n, nodes) for n, nodes in numbers if n is not None)
         return self._label_ladders[key]
 
@@ -196,11 +219,13 @@ class NodeIndex:
         return nodes
 
     def _ladder(self, resource: str) -> _Ladder:
-        if resource not in self._resource_ladders:
-            if resource not in self._allocatable:
-                return _Ladder(())
-            self._resource_ladders[resource] = _Ladder(self._allocatable[resource].items())
-        return self._resource_ladders[resource]
+        # A pod may make up any name, so those that no node has share one ladder.
+        key = resource if resource in self._allocatable else ""
+        if key not in self._resource_ladders:
+            rungs: Mapping[int, NodeSet] = self._allocatable.get(key, {})
+            unbounded = self._roomy & ~functools.reduce(operator.or_, rungs.values(), 0) if self._roomy else 0
+            self._resource_ladders[key] = _Ladder([*rungs.items(), *([(UNBOUNDED, unbounded)] if unbounded else ())])
+        return self._resource_ladders[key]
 
     def holding(self, request: Amounts, among: NodeSet) -> NodeSet:
         """The nodes with enough of everything in a request, whose amounts are all positive."""
@@ -208,9 +233,10 @@ class NodeIndex:
             among &= self._ladder(resource).at_least(amount)
         return among
 
-    def with_none_of(self, resource: str) -> NodeSet:
-        """The nodes that state zero, as opposed to not naming the resource."""
-        return self._allocatable[resource].get(0, 0) if resource in self._allocatable else 0
+    def with_places(self, pods: int, among: NodeSet) -> NodeSet:
+        """The nodes that take this many pods, or do not say how many they take."""
+        ladder = self._ladder("pods")
+        return among & ~(ladder.at_least(0) ^ ladder.at_least(pods))
 
     def most(self, resource: str, among: NodeSet) -> int:
         return self._ladder(resource).most(among)

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from webhooks.errors import FileError
 from webhooks.facts import FACT_KINDS, FACT_TYPES, Fact, shape_of
 from webhooks.kube import kinds
+from webhooks.kube.autoscaling import NodePool
 from webhooks.kube.fields import FieldError, FieldPath
 from webhooks.kube.objects import LimitRange, Node, NodeMetadata, NodeSpec, NodeStatus, RuntimeClass
 from webhooks.kube.quantity import ResourceList
-from webhooks.kube.resources import check_quantities
+from webhooks.kube.resources import check_pod_quantities, check_quantities
+from webhooks.kube.workloads import DaemonSet
 from webhooks.manifests import files
 from webhooks.manifests.manifest import Manifest, manifests_in
 
@@ -23,6 +25,8 @@ def to_list(facts: Iterable[tuple[kinds.Kind, Fact]]) -> dict[str, object]:
 
 def _trimmed(fact: Fact) -> Fact:
     """Leave out what changes by itself, so that a snapshot kept in git has quiet diffs."""
+    if isinstance(fact, DaemonSet):
+        return fact.trimmed()
     if not isinstance(fact, Node):
         return fact
     return Node(
@@ -51,9 +55,11 @@ def read_fact(manifest: Manifest, kind: kinds.Kind, default_namespace: str) -> F
             raise FieldError(("metadata", "name"), "is required")
         for path, resources in _quantities(fact):
             check_quantities(resources, path)
+        if isinstance(fact, DaemonSet):
+            check_pod_quantities(fact.spec.template.spec, ("spec", "template", "spec"))
     except FieldError as error:
         raise manifest.error(error) from None
-    if isinstance(fact, LimitRange) and not fact.metadata.namespace:
+    if isinstance(fact, LimitRange | DaemonSet) and not fact.metadata.namespace:
         return replace(fact, metadata=replace(fact.metadata, namespace=default_namespace))
     return fact
 
@@ -63,6 +69,8 @@ def _quantities(fact: Fact) -> Iterator[tuple[FieldPath, ResourceList | None]]:
         case Node():
             yield ("status", "allocatable"), fact.status.allocatable
             yield ("status", "capacity"), fact.status.capacity
+        case NodePool():
+            yield ("spec", "limits"), fact.spec.limits
         case RuntimeClass():
             yield ("overhead", "podFixed"), fact.overhead.pod_fixed
         case LimitRange():

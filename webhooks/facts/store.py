@@ -6,12 +6,16 @@ from collections import ChainMap
 from collections.abc import MutableMapping
 from typing import Any
 
-from webhooks.facts.node_index import NodeStore, Shape
+from webhooks.facts.karpenter import pool_name, shape_of_pool
+from webhooks.facts.node_index import NodeStore, next_version
+from webhooks.facts.shape import Shape
 from webhooks.facts.table import Fact
 from webhooks.kube import kinds
+from webhooks.kube.autoscaling import DeviceClass, NodePool
 from webhooks.kube.classes import SYSTEM_PRIORITY_CLASSES
 from webhooks.kube.objects import Labels, LimitRange, Name, Namespace, Node, PriorityClass, RuntimeClass, Taint
 from webhooks.kube.quantity import amounts
+from webhooks.kube.workloads import DaemonSet
 
 DEFAULT_INSTALL_NAMESPACE = "kube-admit"
 
@@ -38,7 +42,15 @@ class Facts:
         self.namespaces: MutableMapping[str, Labels] = {}
         self.nodes: MutableMapping[str, Shape] = {}
         self.node_index = NodeStore()
+        self.node_pools = NodeStore()
+        self._pool_startup_taints: dict[str, list[Taint]] = {}
+        self.startup_taints = frozenset[tuple[str, str]]()
+        self.daemon_sets: dict[tuple[str, str], DaemonSet] = {}
+        # By DeviceClass: the extended resource that claims on it can serve.
+        self.claimed_resources: dict[str, str | None] = {}
         self.node_changes = self.class_changes = 0
+        # It changes with every fact that a pod's admission can depend on, and so not with nodes.
+        self.version = next_version()
         self.runtime_classes: MutableMapping[str, RuntimeClass] = {}
         self.priority_classes: MutableMapping[str, PriorityClass] = {
             each.metadata.name: each for each in SYSTEM_PRIORITY_CLASSES
@@ -51,7 +63,17 @@ class Facts:
 
     def put(self, fact: Fact) -> None:
         name = fact.metadata.name
+        if not isinstance(fact, Node):
+            self.version = next_version()
         match fact:
+            case DaemonSet():
+                self.daemon_sets[fact.metadata.namespace, name] = fact.trimmed()
+            case NodePool():
+                self.node_pools.put(shape_of_pool(fact))
+                self._set_startup_taints(name, fact.spec.template.spec.startup_taints)
+                self.node_changes += 1
+            case DeviceClass():
+                self.claimed_resources[name] = fact.spec.extended_resource_name
             case Namespace():
                 self.namespaces[name] = _shared(fact.metadata.labels) | {kinds.NAMESPACE_NAME_LABEL: name}
             case Node():
@@ -61,7 +83,7 @@ class Facts:
                     self.node_changes += 1
             case RuntimeClass():
                 self.runtime_classes[name] = fact
-                self.class_changes += 1
+                self.class_changes = next_version()
             case PriorityClass():
                 self.priority_classes[name] = fact
                 self._choose_global_default()
@@ -69,7 +91,16 @@ class Facts:
                 self._set_limit_range(fact.metadata, fact)
 
     def remove(self, kind: kinds.Kind, name: Name) -> None:
+        if kind is not kinds.NODE:
+            self.version = next_version()
         match kind:
+            case kinds.DAEMON_SET:
+                self.daemon_sets.pop((name.namespace, name.name), None)
+            case kinds.NODE_POOL:
+                self.node_pools.remove(pool_name(name.name))
+                self._set_startup_taints(name.name, None)
+            case kinds.DEVICE_CLASS:
+                self.claimed_resources.pop(name.name, None)
             case kinds.NAMESPACE:
                 self.namespaces.pop(name.name, None)
             case kinds.NODE:
@@ -77,16 +108,22 @@ class Facts:
                 self.node_index.remove(name.name)
             case kinds.RUNTIME_CLASS:
                 self.runtime_classes.pop(name.name, None)
-                self.class_changes += 1
+                self.class_changes = next_version()
             case kinds.PRIORITY_CLASS:
                 self.priority_classes.pop(name.name, None)
                 self._choose_global_default()
             case kinds.LIMIT_RANGE:
                 self._set_limit_range(name, None)
 
+    def _set_startup_taints(self, pool: str, taints: list[Taint] | None) -> None:
+        self._pool_startup_taints.pop(pool, None)
+        if taints:
+            self._pool_startup_taints[pool] = taints
+        self.startup_taints = frozenset(each.identity for held in self._pool_startup_taints.values() for each in held)
+
     def _choose_global_default(self) -> None:
         """A race can leave two. The API server then takes the lower."""
-        self.class_changes += 1
+        self.class_changes = next_version()
         defaults = (each for each in self.priority_classes.values() if each.global_default)
         self.global_default = min(defaults, key=lambda each: each.value, default=None)
 

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from webhooks.facts.node_index import NodeIndex, Shape
+from webhooks.facts.node_index import NodeIndex
+from webhooks.facts.shape import Shape
 from webhooks.kube import kinds
 from webhooks.kube.objects import Labels, LimitRange, PriorityClass, RuntimeClass
+from webhooks.kube.workloads import DaemonSet
 
 
 class FactsView(Protocol):
@@ -23,6 +25,18 @@ class FactsView(Protocol):
     def nodes(self) -> Mapping[str, Shape]: ...
     @property
     def node_index(self) -> NodeIndex: ...
+    @property
+    def node_pools(self) -> NodeIndex: ...
+    @property
+    def startup_taints(self) -> frozenset[tuple[str, str]]: ...
+    @property
+    def daemon_sets(self) -> Mapping[tuple[str, str], DaemonSet]: ...
+    @property
+    def claimed_resources(self) -> Mapping[str, str | None]: ...
+    @property
+    def version(self) -> int: ...
+    @property
+    def class_changes(self) -> int: ...
     @property
     def runtime_classes(self) -> Mapping[str, RuntimeClass]: ...
     @property

@@ -37,6 +37,10 @@ NAMESPACE = Kind("Namespace", "v1", "namespaces")
 LIMIT_RANGE = Kind("LimitRange", "v1", "limitranges")
 PRIORITY_CLASS = Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses")
 RUNTIME_CLASS = Kind("RuntimeClass", "node.k8s.io/v1", "runtimeclasses")
+NODE_POOL = Kind("NodePool", "karpenter.sh/v1", "nodepools")
+DEVICE_CLASS = Kind("DeviceClass", "resource.k8s.io/v1", "deviceclasses")
+# A cluster need not serve these.
+OPTIONAL = (NODE_POOL, DEVICE_CLASS)
 
 DEPLOYMENT = Kind("Deployment", "apps/v1", "deployments")
 REPLICA_SET = Kind("ReplicaSet", "apps/v1", "replicasets")

@@ -131,8 +131,8 @@ def check_quantities(resources: Mapping[str, Quantity] | None, path: FieldPath) 
             raise FieldError((*path, name), str(error)) from None
 
 
-def check_pod_quantities(spec: PodSpec) -> None:
-    check_quantities(spec.overhead, ("spec", "overhead"))
+def check_pod_quantities(spec: PodSpec, path: FieldPath = ("spec",)) -> None:
+    check_quantities(spec.overhead, (*path, "overhead"))
     for holder, resources in holders(spec).items():
-        check_quantities(resources.requests, ("spec", *holder, "resources", "requests"))
-        check_quantities(resources.limits, ("spec", *holder, "resources", "limits"))
+        check_quantities(resources.requests, (*path, *holder, "resources", "requests"))
+        check_quantities(resources.limits, (*path, *holder, "resources", "limits"))

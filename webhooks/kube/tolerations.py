@@ -1,17 +1,29 @@
 """Which taints a toleration lets a pod past, and which other tolerations it makes redundant."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 
 from webhooks.kube.objects import Taint, Toleration
+
+_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 def tolerates(toleration: Toleration, taint: Taint) -> bool:
     return (
         toleration.key in ("", taint.key)
         and toleration.effect in ("", taint.effect)
-        and (toleration.operator == "Exists" or toleration.value == taint.value)
+        and _accepts(toleration, taint.value)
     )
+
+
+def _accepts(toleration: Toleration, value: str) -> bool:
+    if toleration.operator not in ("Gt", "Lt"):
+        return toleration.operator == "Exists" or toleration.value == value
+    # Kubernetes 1.35 has these two behind a feature gate.
+    if not (_NUMBER.fullmatch(value) and _NUMBER.fullmatch(toleration.value)):
+        return False
+    return int(value) > int(toleration.value) if toleration.operator == "Gt" else int(value) < int(toleration.value)
 
 
 def untolerated(taints: Iterable[Taint], tolerations: Sequence[Toleration]) -> list[Taint]:

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from webhooks.kube import kinds
 from webhooks.kube.fields import FieldPath
-from webhooks.kube.objects import Metadata, Pod, Struct
+from webhooks.kube.objects import Metadata, Pod, PodMetadata, Struct
 from webhooks.kube.selectors import LabelSelector
 
 
@@ -26,16 +26,19 @@ class Workload(Struct, frozen=True):
     spec: WorkloadSpec = WorkloadSpec()
 
 
-class _DaemonSetSpec(Struct, frozen=True):
-    selector: LabelSelector
+class DaemonSetSpec(Struct, frozen=True):
     template: Pod
+    selector: LabelSelector = LabelSelector()
 
 
 class DaemonSet(Struct, frozen=True):
-    """As stored, and so with a selector."""
-
     metadata: Metadata
-    spec: _DaemonSetSpec
+    spec: DaemonSetSpec
+
+    def trimmed(self) -> "DaemonSet":
+        """Only what decides where its pods run and how large they are."""
+        template = Pod(PodMetadata(labels=self.spec.template.metadata.labels), self.spec.template.spec)
+        return DaemonSet(Metadata(self.metadata.name, self.metadata.namespace), DaemonSetSpec(template))
 
 
 def template_path(kind: kinds.Kind) -> FieldPath:

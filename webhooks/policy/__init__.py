@@ -127,6 +127,12 @@ class Policy(Compiled, frozen=True, kw_only=True):
     def startup_taints(self) -> frozenset[tuple[str, str]]:
         return frozenset(identity for each in self.sections for identity in each.startup_taints())
 
+    def patch(self, context: PodContext) -> None:
+        """Change the draft as the mutating webhook would."""
+        if not self.exempts(context.request.namespace, context.facts.install_namespace):
+            for section in self.enforcing:
+                section.mutate(context)
+
     def grants(self, context: PodContext) -> Iterator[Grant]:
         for section in self.pod_sections:
             yield from section.grants(context)

@@ -19,6 +19,8 @@ from webhooks.policy.matching import PodMatch
 _MOST_BRANCHES = 16
 # The API server takes 100,000 characters in an expression, and stops one at a cost of 1,000,000.
 _MOST_CHARACTERS, _MOST_COST = 60_000, 800_000
+# What an operator and its brackets add between two terms.
+_JOINT = 16
 
 Requirements = tuple[Expression, ...]
 
@@ -46,7 +48,7 @@ def plan(policy: Policy, facts: FactsView) -> list[Entry]:
     entries = [
         Entry(namespaces, also, doubt)
         for (namespaces, also), by_keeps in doubts.items()
-        for doubt in _packed([pair for keeps, scopes in by_keeps.items() for pair in _with_keeps(scopes, keeps)])
+        for doubt in _packed(list(_paired(by_keeps)))
     ]
     return _joined_by_name(entries)
 
@@ -145,12 +147,22 @@ def _runs(terms: Sequence[str], beside: str = "") -> Iterator[list[str]]:
     run: list[str] = []
     characters, cost = len(beside), pod_cel.cost(beside)
     for term in dict.fromkeys(terms):
-        characters, cost = characters + len(term), cost + pod_cel.cost(term)
+        characters, cost = characters + len(term) + _JOINT, cost + pod_cel.cost(term) + _JOINT
         if run and (characters > _MOST_CHARACTERS or cost > _MOST_COST):
             yield run
             run, characters, cost = [], len(beside + term), pod_cel.cost(beside + term)
         run.append(term)
     yield run
+
+
+def _paired(by_keeps: dict[str, list[str]]) -> Iterator[str]:
+    """Rules with the same scopes state them once."""
+    by_scopes: dict[tuple[str, ...], list[str]] = {}
+    for keeps, scopes in by_keeps.items():
+        by_scopes.setdefault(tuple(scopes), []).append(keeps)
+    for shared, each in by_scopes.items():
+        for run in _runs(each, "".join(shared)):
+            yield from _with_keeps(shared, cel.all_of(*run))
 
 
 def _with_keeps(scopes: Sequence[str], keeps: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 from webhooks.facts import FactsView
-from webhooks.facts.node_index import Shape
+from webhooks.facts.shape import Shape
 from webhooks.kube import classes, kinds, resources
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.objects import Labels, LimitRange, Node, PodSpec, PriorityClass, RuntimeClass, Struct, Toleration
@@ -64,6 +64,7 @@ class PolicyView(Protocol):
     def startup_taints(self) -> frozenset[tuple[str, str]]: ...
     def candidates(self, namespace: str, labels: Labels | None) -> Candidates: ...
     def grants(self, context: "PodContext") -> Iterable[Grant]: ...
+    def patch(self, context: "PodContext") -> None: ...
 
 
 class Context:

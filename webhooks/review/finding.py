@@ -29,6 +29,7 @@ class Reason(enum.StrEnum):
     REQUEST_MISSING = "RequestMissing"
     CLAMPED = "Clamped"
     DOES_NOT_FIT = "DoesNotFit"
+    DOES_NOT_FIT_BESIDE_DAEMON_SETS = "DoesNotFitBesideDaemonSets"
     NO_CANDIDATE = "NoCandidate"
     RESERVED_TAINT = "ReservedTaint"
     WOULD_PATCH = "WouldPatch"

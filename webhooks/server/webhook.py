@@ -139,7 +139,7 @@ class Webhook:
     async def _reconsider(self, request: Request, decision: Decision, read_live: ReadLive) -> Decision:
         """A cache may be a moment behind, so ask the API server for whatever was looked for and not found."""
         policy, facts = self._policy.policy, self._facts
-        if any(finding.reason is Reason.DOES_NOT_FIT for finding in decision.violations):
+        if any(finding.reason.startswith(Reason.DOES_NOT_FIT) for finding in decision.violations):
             before = facts.node_changes
             await asyncio.sleep(_WATCH_LAG_SECONDS)
             if facts.node_changes != before:

@@ -4,18 +4,27 @@ Reads the pod's effective request, nodeName, nodeSelector, required node affinit
 owner, schedulingGates and schedulerName.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from webhooks.facts import FactsView
-from webhooks.facts.node_index import NodeIndex
+from webhooks.facts.node_index import NodeIndex, whole_request
 from webhooks.kube import kinds
+from webhooks.kube.fields import FieldError
 from webhooks.policy.guard import Guard, StandingGrant
 from webhooks.policy.section import Coverage, Mode, PodSection
 from webhooks.policy.values import check_unique
 from webhooks.review.context import PodContext
 from webhooks.sections.fit import judging
-from webhooks.sections.fit.pools import NodePool, TransientTaints
+from webhooks.sections.fit.daemons import Census
+from webhooks.sections.fit.pools import NodePool
+from webhooks.sections.fit.transient import TransientTaints
+from webhooks.sections.fit.weighing import Weighing
+
+_TAINT_GLOB = re.compile(r"[A-Za-z0-9*][-A-Za-z0-9_./*]*")
+# Every DeviceClass can be requested under this prefix.
+_CLAIMED = "deviceclass.resource.kubernetes.io/"
 
 
 class Fit(PodSection, frozen=True):
@@ -24,9 +33,14 @@ class Fit(PodSection, frozen=True):
     section = "fit"
     mode: Mode = "warn"
     node_pools: tuple[NodePool, ...] = ()
+    transient_taints: tuple[str, ...] = ()
+    count_daemon_sets: bool = False
 
     def __post_init__(self) -> None:
         check_unique([pool.name for pool in self.node_pools], "nodePools")
+        for index, glob in enumerate(self.transient_taints):
+            if not _TAINT_GLOB.fullmatch(glob):
+                raise FieldError(("transientTaints", index), f"{glob!r} is not a taint's key, nor a glob of keys")
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -36,14 +50,26 @@ class Fit(PodSection, frozen=True):
     def pools(self) -> NodeIndex:
         return NodeIndex(pool.shape for pool in self.node_pools)
 
+    @cached_property
+    def _census(self) -> Census:
+        return Census()
+
     @property
     def watches(self) -> set[kinds.Kind]:
-        return super().watches | {kinds.NODE}
+        return super().watches | {kinds.NODE, kinds.DAEMON_SET, kinds.NODE_POOL, kinds.DEVICE_CLASS}
 
     def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterator[Guard]:
         """A pod that fits no node only waits, so an outage need not refuse any for it."""
         return iter(())
 
     def validate(self, context: PodContext) -> None:
-        if not context.is_pod_update or context.request.subresource == "resize":
-            judging.judge(context, self, self.pools, TransientTaints(context.policy.startup_taints))
+        if context.is_pod_update and context.request.subresource != "resize":
+            return
+        facts, request = context.facts, whole_request(context.requested)
+        # What resource claims can serve is in no node's allocatable.
+        for name in [name for name in request if "/" in name]:
+            if name.startswith(_CLAIMED) or name in facts.claimed_resources.values():
+                del request[name]
+        is_transient = TransientTaints(context.policy.startup_taints, facts.startup_taints, self.transient_taints)
+        weighing = Weighing(context, self, request, is_transient, self._census, [])
+        judging.judge(weighing, self.pools, counts_daemon_sets=self.count_daemon_sets)

@@ -1,77 +1,58 @@
 """Finding a node or a pool that holds a pod, and saying why there is none."""
 
-import msgspec
-
-from webhooks.facts.node_index import NodeIndex, NodeSet, Shape, whole_units
+from webhooks.facts.node_index import NodeIndex
+from webhooks.facts.shape import Shape
 from webhooks.kube import kinds, resources
-from webhooks.kube.names import is_extended_resource
 from webhooks.kube.quantity import ONE, Amounts, describe
 from webhooks.kube.tolerations import untolerated
 from webhooks.messages.text import listing
-from webhooks.policy.section import Scope
 from webhooks.review.context import PodContext
 from webhooks.review.finding import Reason, Unknown
 from webhooks.review.lowering import OUT_OF_REACH, STEPS, Caps
-from webhooks.sections.fit.pools import TransientTaints
+from webhooks.sections.fit import crowding
+from webhooks.sections.fit.weighing import Group, Weighing, distance, shortfall
 
 _ONE_POD = {"pods": ONE}
 # Enough to tell requests apart that differ by one byte in a terabyte.
 _FINE_SHARES = 2**40
 
 
-class _Group(msgspec.Struct, frozen=True, gc=False):
-    """The live nodes, or the declared pools, as one pod sees them."""
-
-    index: NodeIndex
-    is_pools: bool
-    selected: NodeSet
-    candidates: NodeSet
-
-    def label(self, shape: Shape) -> str:
-        return shape.name if self.is_pools else f"node {shape.name}"
-
-    def holding(self, request: Amounts, among: NodeSet) -> NodeSet:
-        # A node must also have room for one pod, unless it does not say how many it takes.
-        nodes = self.index.holding(request, among)
-        return nodes and nodes & ~self.index.with_none_of("pods")
-
-
-def judge(context: PodContext, section: Scope, pools: NodeIndex, is_transient: TransientTaints) -> None:
-    spec = context.draft.spec
-    request = {name: whole_units(name, amount) for name, amount in sorted(context.requested.items()) if amount > 0}
-    groups = []
-    for index in (context.facts.node_index, pools):
-        if index.everything:
-            selected = index.selected(spec)
-            candidates = selected
-            # A pod that is being resized is on its node already, whatever taints have come since.
-            if not (context.is_pod_update and spec.node_name):
-                candidates &= index.tolerated(spec.tolerations or (), is_transient)
-            groups.append(_Group(index, index is pools, selected, candidates))
-            if holding := groups[-1].holding(request, candidates):
+def judge(weighing: Weighing, declared: NodeIndex, *, counts_daemon_sets: bool) -> None:
+    context, section, request, groups = weighing.context, weighing.section, weighing.request, weighing.groups
+    spec, facts, fits_when_empty = context.draft.spec, context.facts, False
+    for index in (facts.node_index, facts.node_pools, declared):
+        if not index.everything:
+            continue
+        candidates = selected = index.selected(spec)
+        # A pod that is being resized is on its node already, whatever taints have come since.
+        if not (context.is_pod_update and spec.node_name):
+            candidates &= index.tolerated(spec.tolerations or (), weighing.is_transient)
+        groups.append(group := Group(index, index is not facts.node_index, selected, candidates))
+        if holding := group.holding(request, candidates):
+            fits_when_empty = True
+            if not facts.daemon_sets or weighing.is_daemon or weighing.crowds(group).leave_room(request, holding):
                 if context.steps is not None:
-                    example = groups[-1].label(index.first(holding))
-                    context.record(
-                        section,
-                        True,
-                        f"{holding.bit_count()} of {candidates.bit_count()} candidates "
-                        f"can hold the pod, such as {example}",
-                    )
+                    counted = f"{holding.bit_count()} of {candidates.bit_count()} candidates"
+                    example = group.label(index.first(holding))
+                    context.record(section, True, f"{counted} can hold the pod, such as {example}")
                 return
     context.record(section, bool(groups), "no candidate can hold the pod" if groups else "there is no node and no pool")
-    if any(group.candidates for group in groups):
-        _report_shortfall(context, section, groups, request)
-    elif (groups or context.facts.complete) and not context.facts.has_every(kinds.NODE):
+    if fits_when_empty:
+        crowding.report(weighing, is_counted=counts_daemon_sets)
+    elif any(group.candidates for group in groups):
+        _report_shortfall(weighing)
+    elif (groups or facts.complete) and not facts.has_every(kinds.NODE):
         context.cannot_tell(section, Unknown("the cluster's nodes", ("spec",)))
     elif groups:
-        _report_no_candidate(context, section, groups)
+        _report_no_candidate(weighing)
 
 
-def _report_no_candidate(context: PodContext, section: Scope, groups: list[_Group]) -> None:
-    for group in groups:
+def _report_no_candidate(weighing: Weighing) -> None:
+    context, section = weighing.context, weighing.section
+    for group in weighing.groups:
         if group.selected:
             shape = group.index.first(group.selected)
-            why = f"{group.label(shape)} needs {_lacking_tolerations(context, shape)}"
+            why = f"{group.label(shape)} needs {_lacking_tolerations(weighing, shape)}"
             detail = f"every node or pool that this pod selects has a taint that it does not tolerate; {why}"
             context.warn(section, Reason.NO_CANDIDATE, detail, ("spec", "tolerations"))
             return
@@ -81,51 +62,50 @@ def _report_no_candidate(context: PodContext, section: Scope, groups: list[_Grou
     context.warn(section, Reason.NO_CANDIDATE, detail, ("spec", field))
 
 
-def _report_shortfall(context: PodContext, section: Scope, groups: list[_Group], request: Amounts) -> None:
+def _report_shortfall(weighing: Weighing) -> None:
+    context, section, request, groups = weighing.context, weighing.section, weighing.request, weighing.groups
     spec = context.draft.spec
     group, closest = min(
         ((group, _closest(group, request)) for group in groups if group.candidates),
-        key=lambda option: _distance(option[1], request),
+        key=lambda option: distance(option[1], request),
     )
-    short = _shortfall(closest, request) or _ONE_POD
+    short = shortfall(closest, request) or _ONE_POD
     has = " and ".join(
-        f"{describe(name, closest.allocatable.get(name, 0))} {name} ({describe(name, amount)} short)"
-        for name, amount in short.items()
+        f"{describe(name, closest.has(name))} {name} ({describe(name, amount)} short)" for name, amount in short.items()
     )
     wants = " and ".join(f"{describe(name, request[name])} {name}" for name in short if name in request)
     detail = f"pod requests {wants or 'a place'}, and no node can hold it even when empty; "
     detail += f"the closest, {group.label(closest)}, has {has}. "
-    detail += _larger_elsewhere(context, groups, request) or "Request less, or ask for a larger node pool"
+    detail += _larger_elsewhere(weighing) or "Request less, or ask for a larger node pool"
     path = resources.arithmetic(spec, next(iter(short)))[1] if wants else ("spec",)
-    fixable = short.keys() <= STEPS.keys()
-    caps = Caps(pod={name: request[name] - amount for name, amount in short.items()}) if fixable else None
+    caps = _caps(weighing, group, closest) if short.keys() <= STEPS.keys() else None
     if not context.facts.has_every(kinds.NODE):
         context.cannot_tell(section, Unknown(f"the cluster's nodes: {group.label(closest)} has {has}", path))
-    elif doubt := _doubt(context, groups, request):
+    elif doubt := weighing.doubt():
         context.warn(section, Reason.DOES_NOT_FIT, f"{detail} (only a warning: {doubt})", path, caps=caps)
     else:
         excess = _excess(groups, request) if context.request.old_object else None
         context.violate(section, Reason.DOES_NOT_FIT, detail, path, (), excess, caps or OUT_OF_REACH)
 
 
-def _closest(group: _Group, request: Amounts) -> Shape:
+def _caps(weighing: Weighing, group: Group, shape: Shape) -> Caps:
+    """Requests that fit this node, and beside its DaemonSet pods if those leave any room."""
+    request = weighing.request
+    if weighing.context.facts.daemon_sets and not weighing.is_daemon:
+        load = weighing.crowds(group).on(group.index.named(shape.name)).load
+        short = shortfall(shape, {name: amount + load.get(name, 0) for name, amount in request.items()})
+        if all(name in STEPS and amount < request[name] for name, amount in short.items()):
+            return Caps(pod={name: request[name] - amount for name, amount in short.items()})
+    return Caps(pod={name: request[name] - amount for name, amount in shortfall(shape, request).items()})
+
+
+def _closest(group: Group, request: Amounts) -> Shape:
     """Prefer a node that lower requests would be enough for."""
     fixed = {name: amount for name, amount in request.items() if name not in STEPS}
     return group.index.closest(request, group.holding(fixed, group.candidates) or group.candidates)
 
 
-def _shortfall(shape: Shape, request: Amounts) -> Amounts:
-    lacking = {name: need - whole_units(name, shape.allocatable.get(name, 0)) for name, need in request.items()}
-    return {name: amount for name, amount in lacking.items() if amount > 0}
-
-
-def _distance(shape: Shape, request: Amounts) -> tuple[bool, float]:
-    short = _shortfall(shape, request)
-    worst = max((amount / request[name] for name, amount in short.items()), default=1)
-    return not short.keys() <= STEPS.keys(), worst
-
-
-def _excess(groups: list[_Group], request: Amounts) -> Amounts:
+def _excess(groups: list[Group], request: Amounts) -> Amounts:
     """How far each request is beyond every candidate, and all of them together. Neither grows when a pod shrinks."""
     most = {name: max(group.index.most(name, group.candidates) for group in groups) for name in request}
     beyond = {name: amount - most[name] for name, amount in request.items() if amount > most[name]}
@@ -134,50 +114,22 @@ def _excess(groups: list[_Group], request: Amounts) -> Amounts:
     return beyond | {"together": _FINE_SHARES - share}
 
 
-def _doubt(context: PodContext, groups: list[_Group], request: Amounts) -> str | None:
-    """Why this pod might run after all, or be meant to wait."""
-    spec, owner = context.draft.spec, context.draft.metadata.controller
-    if context.is_daemon_set or (owner and owner.kind == kinds.DAEMON_SET.name):
-        return "it belongs to a DaemonSet"
-    if spec.scheduling_gates:
-        return "it has scheduling gates"
-    if spec.scheduler_name not in (None, "", "default-scheduler"):
-        return f"it is for the scheduler {spec.scheduler_name}"
-    if context.subject.is_open:
-        return "its operator may choose another scheduler"
-
-    def offered(resource: str) -> bool:
-        return any(group.index.holding({resource: 1}, group.candidates) for group in groups)
-
-    if not offered("cpu") and not offered("memory"):
-        return "no candidate has reported its size yet"
-    absent = [name for name in request if is_extended_resource(name) and not offered(name)]
-    rest = {name: amount for name, amount in request.items() if name not in absent}
-    if absent and any(group.holding(rest, group.candidates) for group in groups):
-        return f"no candidate advertises {listing(absent)}, whose device plugin may be starting"
-    for group in groups:
-        for pool in group.index.shapes(group.candidates) if group.is_pools else ():
-            short = _shortfall(pool, rest)
-            if short and all(name in STEPS and name not in pool.allocatable for name in short):
-                return f"{pool.name} does not declare its {listing(list(short))}"
-    return None
-
-
-def _larger_elsewhere(context: PodContext, groups: list[_Group], request: Amounts) -> str | None:
+def _larger_elsewhere(weighing: Weighing) -> str | None:
+    context, request, groups = weighing.context, weighing.request, weighing.groups
     for only_selected in (True, False):
         for group in groups:
             if large := group.holding(request, group.selected if only_selected else group.index.everything):
                 shape = group.index.first(large)
                 obstacles = [] if only_selected else [f"is excluded by the pod's {_constraints(context)}"]
-                if lacking := _lacking_tolerations(context, shape):
+                if lacking := _lacking_tolerations(weighing, shape):
                     obstacles.append(f"needs {lacking}")
                 return f"The {group.label(shape)} is large enough, but {' and '.join(obstacles)}"
     return None
 
 
-def _lacking_tolerations(context: PodContext, shape: Shape) -> str:
-    lasting = [taint for taint in shape.taints if not TransientTaints(context.policy.startup_taints)(taint)]
-    taints = untolerated(lasting, context.draft.spec.tolerations or ())
+def _lacking_tolerations(weighing: Weighing, shape: Shape) -> str:
+    lasting = [taint for taint in shape.taints if not weighing.is_transient(taint)]
+    taints = untolerated(lasting, weighing.context.draft.spec.tolerations or ())
     return f"a toleration for {listing([str(taint) for taint in taints])}" if taints else ""
 
 

@@ -33,10 +33,16 @@ rules:
   # To judge a binding that does not come from a scheduler.
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   {{- end }}
+  {{- if or $all (hasKey $policy "fit") }}
+  - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
+  {{- end }}
+  {{- if or $all (hasKey $policy "fit") (and $tends $waits) }}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+  {{- end }}
   {{- if and $tends $waits }}
   # To see the DaemonSets that startup taints wait for become ready.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   {{- end }}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [kube-admit], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]

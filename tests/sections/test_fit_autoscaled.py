@@ -1,0 +1,283 @@
+import itertools
+import random
+
+import pytest
+
+from devcluster.client import manifest
+from tests.support.deciding import Judge, applied, facts_of, policy_of, reasons
+from tests.support.objects import container, exists, limit_range, node, node_pool, pod, priority_class, taint, workload
+from webhooks.errors import FileError
+from webhooks.facts.shape import ANY_OR_NONE
+from webhooks.kube import kinds
+from webhooks.kube.objects import Name, Requirement
+from webhooks.manifests.files import to_yaml
+from webhooks.sections.fit.survey import pools_of
+
+ENFORCE, COUNTING = "fit: {mode: enforce}", "fit: {mode: enforce, countDaemonSets: true}"
+SMALL = node("small", cpu=2, memory="8Gi", labels={"kubernetes.io/os": "linux"})
+BESIDE = "DoesNotFitBesideDaemonSets"
+CPU = "karpenter.k8s.aws/instance-cpu"
+
+
+def outcome(judge, value):
+    verdict = judge.create(value)
+    return [each.reason for each in verdict.violations], [each.reason for each in verdict.warnings]
+
+
+def needing(*expressions, cpu=8):
+    terms = [
+        {"matchExpressions": [dict(zip(("key", "operator", "values"), each, strict=False)) for each in expressions]}
+    ]
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    return pod(container(cpu=cpu), affinity={"nodeAffinity": required})
+
+
+def daemons(name="agent", cpu="500m", **spec):
+    return workload("DaemonSet", pod(container(cpu=cpu), name=name, namespace="agents", **spec))
+
+
+@pytest.mark.parametrize(
+    ("pool", "largest"),
+    [
+        (node_pool(limits={"cpu": 20}), 20),
+        (node_pool((CPU, "In", ["4", "16"])), 16),
+        (node_pool((CPU, "In", ["4", "16"]), (CPU, "NotIn", ["16"])), 4),
+        (node_pool((CPU, "Lt", ["33"]), limits={"cpu": 1000}), 32),
+        (node_pool((CPU, "Lte", ["33"]), (CPU, "Gt", ["2"])), 33),
+        (node_pool(("karpenter.azure.com/sku-cpu", "Lt", ["9"])), 8),
+        (node_pool(limits={"nodes": 0}), 2),
+        (node_pool(taints=[taint("gpu:NoSchedule")]), 2),
+    ],
+)
+def test_a_node_pool_is_as_large_as_its_limits_and_requirements_allow(pool, largest):
+    judge = Judge(ENFORCE, SMALL, pool)
+    assert outcome(judge, pod(container(cpu=largest))) == ([], [])
+    assert outcome(judge, pod(container(cpu=largest + 1))) == (["DoesNotFit"], [])
+
+
+def test_an_unbounded_node_pool_never_denies_until_it_is_deleted():
+    judge = Judge(ENFORCE, SMALL, node_pool((CPU, "Gt", ["4"])))
+    huge = pod(container(cpu="1e999", memory="9Ei", limits={"example.com/any": 7}))
+    assert outcome(judge, huge) == ([], [])
+    judge.facts.remove(kinds.NODE_POOL, Name("general"))
+    assert outcome(judge, huge) == (["DoesNotFit"], [])
+
+
+def test_memory_and_gpu_requirements_bound_a_pool():
+    sizes = (
+        ("karpenter.k8s.aws/instance-memory", "In", ["16384"]),
+        ("karpenter.k8s.aws/instance-gpu-count", "Lt", ["5"]),
+    )
+    judge = Judge(ENFORCE, node_pool(*sizes))
+    assert outcome(judge, pod(container(memory="16Gi", limits={"nvidia.com/gpu": 4}))) == ([], [])
+    assert "NodePool general, has 16Gi memory" in judge.create(pod(container(memory="17Gi"))).violations[0].message
+    assert outcome(judge, pod(container(limits={"nvidia.com/gpu": 5}))) == (["DoesNotFit"], [])
+
+
+@pytest.mark.parametrize(
+    ("expression", "is_admitted"),
+    [
+        (("team", "In", ["a"]), True),
+        (("team", "In", ["b"]), False),
+        (("unmentioned", "Exists"), False),
+        (("unmentioned", "NotIn", ["x"]), True),
+        (("topology.kubernetes.io/zone", "In", ["anywhere"]), True),
+        (("karpenter.sh/capacity-type", "In", ["spot"]), True),
+        (("karpenter.k8s.aws/instance-family", "In", ["m5"]), True),
+        (("karpenter.sh/nodepool", "In", ["other"]), False),
+        (("beta.kubernetes.io/arch", "In", ["arm64"]), True),
+        (("kubernetes.io/arch", "In", ["s390x"]), False),
+        (("kubernetes.io/arch", "NotIn", ["amd64", "arm64"]), False),
+        (("generation", "Gt", ["7"]), True),
+        (("generation", "Lt", ["5"]), False),
+        (("generation", "DoesNotExist"), False),
+        (("tenant", "In", ["anyone"]), True),
+        (("tenant", "In", ["banned"]), False),
+    ],
+)
+def test_a_node_pool_is_a_candidate_if_its_requirements_admit_the_pod(expression, is_admitted):
+    requirements = ("kubernetes.io/arch", "In", ["amd64", "arm64"]), ("generation", "Gt", ["4"])
+    judge = Judge(ENFORCE, node_pool(*requirements, ("tenant", "NotIn", ["banned"]), labels={"team": "a"}))
+    assert outcome(judge, needing(expression)) == ([], [] if is_admitted else ["NoCandidate"])
+
+
+def test_a_choice_agrees_with_trying_every_value():
+    rng, universe = random.Random(5), [None, "x", "y", *map(str, range(9))]
+
+    def requirement(operators):
+        operator = rng.choice(operators)
+        count = {"In": 3, "NotIn": 1, "Exists": 0, "DoesNotExist": 0}.get(operator, 1)
+        return Requirement("k", operator, rng.sample(["x", "3", "4"] if "In" in operator else ["2", "6"], count))
+
+    def meets(value, each):
+        if each.operator in ("Gt", "Lt"):
+            return bool(value and value.isdigit()) and (
+                value > each.values[0] if each.operator == "Gt" else value < each.values[0]
+            )
+        return (value in each.values if each.values else value is not None) == (each.operator in ("In", "Exists"))
+
+    for _ in range(1000):
+        *given, asked = (requirement(["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]) for _ in range(3))
+        choice = ANY_OR_NONE.narrowed(given[0]).narrowed(given[1])
+        answers = [meets(value, asked) for value in universe if all(meets(value, each) for each in given)]
+        assert choice.may_meet(asked) == any(answers), (given, asked)
+        assert all(answers) or not choice.must_meet(asked), (given, asked)
+
+
+@pytest.mark.parametrize(
+    ("key", "policy", "pools"),
+    [
+        ("efs.csi.aws.com/agent-not-ready", ENFORCE, []),
+        ("node.cilium.io/agent-not-ready", ENFORCE, []),
+        ("readiness.k8s.io/network", ENFORCE, []),
+        ("example.com/warming-up", "fit: {mode: enforce, transientTaints: [example.com/warm*]}", []),
+        ("ours", ENFORCE, [node_pool(startupTaints=[taint("ours:NoExecute")], limits={"cpu": 1})]),
+    ],
+)
+def test_a_startup_taint_does_not_hide_the_only_large_node(key, policy, pools):
+    large = pod(container(cpu=8))
+    assert outcome(Judge(policy, SMALL, node("large", f"{key}:NoExecute", cpu=16), *pools), large) == ([], [])
+    assert outcome(Judge(policy, SMALL, node("large", "lasting:NoExecute", cpu=16), *pools), large)[0] == ["DoesNotFit"]
+
+
+@pytest.mark.parametrize("label", [{"eks.amazonaws.com/compute-type": "fargate"}, {"type": "virtual-kubelet"}])
+def test_where_nodes_are_made_per_pod_a_workload_only_draws_a_warning(label):
+    judge, large = Judge(ENFORCE, SMALL, node("theirs", cpu=2, labels=label)), pod(container(cpu=4))
+    assert outcome(judge, workload("Deployment", large)) == ([], ["DoesNotFit"])
+    assert outcome(judge, large) == (["DoesNotFit"], [])
+
+
+def test_karpenters_nodes_without_its_pools_are_a_doubt():
+    made = node("made", cpu=2, labels={"karpenter.sh/nodepool": "general"})
+    assert outcome(Judge(ENFORCE, made), pod(container(cpu=4))) == ([], ["DoesNotFit"])
+
+
+def test_a_declared_label_may_list_several_values():
+    judge = Judge("fit: {mode: enforce, nodePools: [{name: a, labels: {disk: [ssd, nvme]}, allocatable: {cpu: 8}}]}")
+    found = [outcome(judge, pod(container(cpu=8), nodeSelector={"disk": each})) for each in ("ssd", "nvme", "tape")]
+    assert found == [([], []), ([], []), ([], ["NoCandidate"])]
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("nodePools: [{name: a, labels: {disk: []}, allocatable: {cpu: 8}}]", "needs at least one value"),
+        ("transientTaints: ['a=b:NoSchedule']", "is not a taint's key"),
+    ],
+)
+def test_bad_settings_are_refused(body, said):
+    with pytest.raises(FileError, match=said):
+        policy_of(f"fit: {{{body}}}")
+
+
+def test_the_message_gives_the_arithmetic_and_the_fix_fits():
+    judge = Judge(COUNTING, SMALL, daemons(), daemons("logs", "100m"))
+    verdict = judge.create(pod(container(cpu=2)))
+    assert verdict.violations[0].message == (
+        "fit: pod requests 2 cpu, and no node has that much beside its DaemonSet pods; on the closest, node small, "
+        "2 cpu, less 600m (agents/agent 500m, agents/logs 100m), leaves 1400m. "
+        "Request less, or ask for a larger node pool"
+    )
+    for large in (pod(container(cpu=2)), pod(container(cpu=3))):
+        assert outcome(judge, applied(large, judge.create(large).fix.operations)) == ([], [])
+    assert outcome(Judge(ENFORCE, SMALL, daemons()), pod(container(cpu=2))) == ([], [BESIDE])
+    judge.facts.remove(kinds.DAEMON_SET, Name("agent", "agents"))
+    assert outcome(judge, pod(container(cpu="1900m"))) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("facts", "spec", "expected"),
+    [
+        ([daemons(nodeSelector={"kubernetes.io/os": "windows"})], {}, ([], [])),
+        ([daemons(cpu=3)], {}, ([], [])),
+        ([daemons(priorityClassName="absent")], {}, ([], [])),
+        ([daemons(cpu=0)], {}, ([], [])),
+        ([daemons()], {"priorityClassName": "high"}, ([], [BESIDE])),
+        ([daemons()], {"priorityClassName": "polite"}, ([BESIDE], [])),
+        ([daemons(priorityClassName="high")], {"priorityClassName": "high"}, ([BESIDE], [])),
+        (
+            [daemons(), daemons("b", priorityClassName="system-node-critical")],
+            {"priorityClassName": "high"},
+            ([BESIDE], []),
+        ),
+        ([daemons(cpu=2), daemons("b", cpu=2)], {}, ([], [BESIDE])),
+        (
+            [workload("DaemonSet", pod(namespace="agents")), limit_range("agents", default={"cpu": 1})],
+            {},
+            ([BESIDE], []),
+        ),
+    ],
+)
+def test_only_daemon_set_pods_that_run_and_cannot_be_preempted_deny(facts, spec, expected):
+    classes = priority_class("high", 1000), priority_class("polite", 1000, preemptionPolicy="Never")
+    assert outcome(Judge(COUNTING, SMALL, *classes, *facts), pod(container(cpu=2), **spec)) == expected
+
+
+def test_a_daemon_set_is_weighed_as_our_own_rules_leave_it_and_not_against_itself():
+    policy = f"{COUNTING}\npriority: {{rules: [{{name: a, match: {{namespaces: [agents]}}, default: low}}]}}"
+    judge = Judge(policy, SMALL, priority_class("low", -5), daemons(cpu=2))
+    assert outcome(judge, pod(container(cpu=1))) == ([], [BESIDE])
+    assert outcome(judge, daemons(cpu=2)) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("spec", "is_counted"),
+    [
+        ({"tolerations": [exists("gpu")]}, True),
+        ({}, False),
+        ({"tolerations": [exists("gpu")], "nodeSelector": {"kubernetes.io/os": "linux"}}, True),
+        ({"tolerations": [exists("gpu")], "nodeSelector": {"disk": "ssd"}}, False),
+    ],
+)
+def test_a_pool_counts_the_daemon_sets_that_would_surely_run_on_it(spec, is_counted):
+    pool = "{name: a, labels: {disk: [ssd, nvme]}, taints: [{key: gpu, effect: NoSchedule}], allocatable: {cpu: 8}}"
+    judge = Judge(f"fit: {{mode: enforce, countDaemonSets: true, nodePools: [{pool}]}}", daemons(**spec))
+    assert outcome(judge, pod(container(cpu=8), tolerations=[exists("gpu")])) == ([BESIDE] * is_counted, [])
+
+
+def test_daemon_set_pods_take_places():
+    judge = Judge(COUNTING, node("tiny", cpu=8, pods=2), daemons(), daemons("b"))
+    assert "2 pods, less 2, leaves 0" in judge.create(pod()).violations[0].message
+
+
+def test_a_resource_that_claims_can_serve_is_not_weighed():
+    nodes, wanting = (
+        (SMALL, node("gpu", cpu=2, **{"example.com/gpu": 1})),
+        pod(container(limits={"example.com/gpu": 2})),
+    )
+    served = manifest("DeviceClass", "gpus", spec={"extendedResourceName": "example.com/gpu"})
+    assert outcome(Judge(ENFORCE, *nodes), wanting) == (["DoesNotFit"], [])
+    assert outcome(Judge(ENFORCE, *nodes, served), wanting) == ([], [])
+    implicit = pod(container(limits={"deviceclass.resource.kubernetes.io/gpus": 1}))
+    assert outcome(Judge(ENFORCE, *nodes), implicit) == ([], [])
+
+
+def test_a_numeric_toleration_reaches_a_node():
+    judge = Judge(ENFORCE, SMALL, node("large", "sla=950:NoSchedule", cpu=16))
+    found = [
+        outcome(judge, pod(container(cpu=8), tolerations=[{"key": "sla", "operator": operator, "value": "900"}]))[0]
+        for operator in ("Gt", "Lt")
+    ]
+    assert found == [[], ["DoesNotFit"]]
+
+
+def test_surveyed_pools_stand_in_for_the_nodes_that_they_came_from():
+    def member(name, pool, *taints, disk="ssd", **sizes):
+        return node(name, *taints, labels={"eks.amazonaws.com/nodegroup": pool, "disk": disk}, **sizes)
+
+    nodes = [
+        member("a", "web", "node.kubernetes.io/unschedulable:NoSchedule", cpu="3920m", memory="15Gi"),
+        member("b", "web", disk="nvme", cpu=8, memory="14Gi"),
+        member("c", "gpu", "gpu=yes:NoSchedule", cpu=32, memory="200Gi", **{"nvidia.com/gpu": 4}),
+        node("d", cpu=1, labels={"karpenter.sh/nodepool": "x"}),
+    ]
+    pools = pools_of(facts_of(*nodes).nodes.values())
+    assert pools[1] == {
+        "name": "web",
+        "labels": {"disk": ["nvme", "ssd"], "eks.amazonaws.com/nodegroup": "web"},
+        "allocatable": {"cpu": "8", "memory": "15Gi", "pods": "110"},
+    }
+    declared, live = Judge(to_yaml([{"fit": {"mode": "enforce", "nodePools": pools}}])), Judge(ENFORCE, *nodes[:3])
+    for cpu, tolerations in itertools.product((8, 9, 33), ([], [exists("gpu")])):
+        value = pod(container(cpu=cpu), tolerations=tolerations)
+        assert reasons(declared.create(value).violations) == reasons(live.create(value).violations)

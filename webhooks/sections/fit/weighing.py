@@ -1,0 +1,105 @@
+"""One pod against the live nodes, the declared pools and Karpenter's."""
+
+import msgspec
+
+from webhooks.facts import karpenter
+from webhooks.facts.node_index import NodeIndex, NodeSet, whole_units
+from webhooks.facts.shape import Shape
+from webhooks.kube import kinds
+from webhooks.kube.names import is_extended_resource
+from webhooks.kube.quantity import ONE, Amounts
+from webhooks.messages.text import listing
+from webhooks.policy.section import Scope
+from webhooks.review.context import PodContext
+from webhooks.review.lowering import STEPS
+from webhooks.sections.fit.daemons import Census, Crowds
+from webhooks.sections.fit.transient import TransientTaints
+
+# Labels of nodes that a provider makes for one pod at a time.
+PER_POD_NODES = {
+    "Fargate": ("eks.amazonaws.com/compute-type", "fargate"),
+    "a virtual kubelet": ("type", "virtual-kubelet"),
+}
+
+
+class Group(msgspec.Struct, frozen=True, gc=False):
+    """The live nodes, or one sort of pool, as the pod sees them."""
+
+    index: NodeIndex
+    is_pools: bool
+    selected: NodeSet
+    candidates: NodeSet
+
+    def label(self, shape: Shape) -> str:
+        return shape.name if self.is_pools else f"node {shape.name}"
+
+    def holding(self, request: Amounts, among: NodeSet) -> NodeSet:
+        nodes = self.index.holding(request, among)
+        return nodes and self.index.with_places(ONE, nodes)
+
+
+class Weighing(msgspec.Struct, frozen=True):
+    context: PodContext
+    section: Scope
+    request: Amounts
+    is_transient: TransientTaints
+    census: Census
+    groups: list[Group]
+
+    def crowds(self, group: Group, outranking: int | None = None) -> Crowds:
+        return self.census.crowds(self.context, group.index, self.is_transient, outranking)
+
+    @property
+    def is_daemon(self) -> bool:
+        owner = self.context.draft.metadata.controller
+        return self.context.is_daemon_set or bool(owner and owner.kind == kinds.DAEMON_SET.name)
+
+    def doubt(self) -> str | None:
+        """Why this pod might run after all, or be meant to wait."""
+        context, spec = self.context, self.context.draft.spec
+        if self.is_daemon:
+            return "it belongs to a DaemonSet"
+        if spec.scheduling_gates:
+            return "it has scheduling gates"
+        if spec.scheduler_name not in (None, "", "default-scheduler"):
+            return f"it is for the scheduler {spec.scheduler_name}"
+        if context.subject.is_open:
+            return "its operator may choose another scheduler"
+        nodes = context.facts.node_index
+        # Such a provider takes a pod by patching it, which a template does not show yet.
+        for provider, (key, value) in PER_POD_NODES.items() if context.is_template else ():
+            if nodes.labelled(key, (value,)):
+                return f"its pods may run on {provider}, which makes a node for each"
+        if nodes.with_label(karpenter.POOL_LABEL) and not any(group.is_pools for group in self.groups):
+            return "Karpenter adds nodes here, and its NodePools are not among the facts"
+        return self._doubt_of_sizes()
+
+    def _doubt_of_sizes(self) -> str | None:
+        def offered(resource: str) -> bool:
+            return any(group.index.holding({resource: 1}, group.candidates) for group in self.groups)
+
+        if not offered("cpu") and not offered("memory"):
+            return "no candidate has reported its size yet"
+        absent = [name for name in self.request if is_extended_resource(name) and not offered(name)]
+        rest = {name: amount for name, amount in self.request.items() if name not in absent}
+        if absent and any(group.holding(rest, group.candidates) for group in self.groups):
+            return f"no candidate advertises {listing(absent)}, whose device plugin may be starting"
+        for group in self.groups:
+            is_declared = group.is_pools and group.index is not self.context.facts.node_pools
+            for pool in group.index.shapes(group.candidates) if is_declared else ():
+                short = shortfall(pool, rest)
+                if short and all(name in STEPS and name not in pool.allocatable for name in short):
+                    return f"{pool.name} does not declare its {listing(list(short))}"
+        return None
+
+
+def shortfall(shape: Shape, request: Amounts) -> Amounts:
+    lacking = {name: need - whole_units(name, shape.has(name)) for name, need in request.items()}
+    return {name: amount for name, amount in lacking.items() if amount > 0}
+
+
+def distance(shape: Shape, request: Amounts) -> tuple[bool, float]:
+    """Less is closer. A node that lower requests would be enough for comes first."""
+    short = shortfall(shape, request)
+    worst = max((amount / request[name] for name, amount in short.items()), default=1)
+    return not short.keys() <= STEPS.keys(), worst
