@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+import reference
 from tests.support.deciding import policy_of
 from tests.support.objects import ROOT
 from webhooks.review.finding import Reason
@@ -12,7 +13,7 @@ POLICIES = [
     re.sub(r"apiVersion: .*\nkind: Policy\n", "", block)
     for page in PAGES
     for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)
-    if page.name != "check.md"
+    if page.name not in ("check.md", "tutorial.md", "testing.md")
 ]
 
 
@@ -35,3 +36,9 @@ def test_every_reason_and_metric_is_documented():
         each.name.removeprefix("kube_admit_") for each in Metrics().registry.collect() if "kube_admit" in each.name
     ]
     assert [name for name in (*Reason, *metrics) if f"`{name}" not in manual] == []
+
+
+def test_the_reference_has_not_drifted_from_the_command():
+    assert (ROOT / "docs/commands.md").read_text() == reference.page(), (
+        "run scripts/render-reference > docs/commands.md"
+    )

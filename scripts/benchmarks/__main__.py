@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import checking, latency, memory, scaling, throughput
+from benchmarks import checking, latency, memory, neighbours, scaling, throughput
 from benchmarks.setting import Setting
 from webhooks.cli.terminal import complain, say
 from webhooks.errors import UserError
@@ -15,6 +15,7 @@ _BENCHMARKS = {
     "throughput": throughput.measure,
     "latency": latency.measure,
     "scaling": scaling.measure,
+    "neighbours": neighbours.measure,
     "memory": memory.measure,
     "check": checking.measure,
 }

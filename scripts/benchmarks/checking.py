@@ -1,7 +1,5 @@
-"""`check` on many objects, beside conftest and beside itself on fewer."""
+"""`check` on many objects, beside conftest and the Kyverno CLI."""
 
-import contextlib
-import itertools
 import re
 import time
 from collections.abc import Iterator, Sequence
@@ -27,56 +25,66 @@ def _write_objects(setting: Setting, count: int) -> Path:
     """Pods and workloads over and over, each with its own name, and without classes that our cluster lacks."""
     found = own_manifests.read([str(setting.manifests or EXAMPLES / "manifests")])
     samples = [(each, kind) for each in found if (kind := SUBJECT_KINDS.get(each.type_meta)) and kind is not kinds.NODE]
-    names, values = [each["metadata"]["name"] for each in namespaces()], []
-    for index, (sample, kind) in zip(range(count), itertools.cycle(samples)):
+    names, texts = [each["metadata"]["name"] for each in namespaces()], []
+    for sample, kind in samples:
         value = pod = without_nulls(sample.value)
-        value["metadata"] |= {"name": f"object-{index}", "namespace": names[index * 7 % 59]}
+        value["metadata"] |= {"name": "ITS-NAME", "namespace": "ITS-PLACE"}
         for step in workloads.template_path(kind):
             pod = pod[step]
         for field in ("priorityClassName", "runtimeClassName"):
             pod["spec"].pop(field, None)
-        values.append(value)
+        texts.append(to_yaml([value]))
     folder = setting.home / str(count)
     folder.mkdir()
     for start in range(0, count, _PER_FILE):
-        (folder / f"{start}.yaml").write_text(to_yaml(values[start : start + _PER_FILE]))
+        documents = (
+            texts[index % len(texts)].replace("ITS-NAME", f"object-{index}").replace("ITS-PLACE", names[index * 7 % 59])
+            for index in range(start, start + _PER_FILE)
+        )
+        (folder / f"{start}.yaml").write_text("---\n".join(documents))
     return folder
 
 
-def _run(setting: Setting, command: Sequence[object]) -> tuple[float, float, str]:
-    """Seconds, peak MiB and output."""
+def _run(setting: Setting, command: Sequence[object], *, weigh: bool = False) -> tuple[float, float, str]:
+    """Seconds, peak MiB if asked for, and output."""
     log, peak, started = setting.home / "output", 0.0, time.perf_counter()
     log.write_text("")
     process = Process(list(map(str, command)), log)
     try:
         while process.child.poll() is None:
-            # It may end between the two calls.
-            with contextlib.suppress(KeyError):
-                peak = process.resident_mib(peak=True)
+            peak = max(peak, process.family_mib()) if weigh else 0
             time.sleep(0.01)
     finally:
         process.stop()
     return time.perf_counter() - started, peak, log.read_text()
 
 
-def measure(setting: Setting) -> Iterator[Row]:
-    few, many = _write_objects(setting, 1000), _write_objects(setting, 10_000)
-    check = [*KUBE_ADMIT, "check", f"--policy={POLICY}", f"--cluster={setting.snapshot}"]
-    policies = [f"--policy={REGO / name}" for name in ("rules.rego", "main.rego")]
-    conftest = [binary("conftest"), "test", *policies, f"--data={setting.rego_data}", "--no-color", many]
-    rounds = [[_run(setting, each) for each in ([*check, many], conftest, [*check, few])] for _ in range(_ROUNDS)]
-    ours = set(re.findall(r"^DENY \S+ \S+/(object-\d+)", rounds[0][0][2], re.MULTILINE))
-    if not ours or ours != set(re.findall(r"^FAIL .* (object-\d+):", rounds[0][1][2], re.MULTILINE)):
-        raise UserError("conftest's verdicts differ from ours, so there is nothing to compare")
-    (seconds, peer_seconds, few_seconds), (mib, _, few_mib) = (
-        [median(run[column] for run in side) for side in zip(*rounds, strict=True)] for column in (0, 1)
-    )
+def _kyverno(setting: Setting, folder: Path) -> list[object]:
+    selectors = [each["metadata"] for each in namespaces()]
+    values = {"apiVersion": "cli.kyverno.io/v1alpha1", "kind": "Value", "namespaceSelector": selectors}
+    flags = [f"--resource={folder}", f"--values-file={setting.write('values.json', values)}", "--remove-color"]
+    return [binary("kyverno"), "apply", POLICY.with_name("kyverno.yaml"), *flags]
+
+
+def _beside(setting: Setting, peer: str, ours: list[object], theirs: list[object], denied: str, target: int) -> Row:
+    rounds = [[_run(setting, each) for each in (ours, theirs)] for _ in range(_ROUNDS)]
+    found = set(re.findall(r"^DENY \S+ \S+/(object-\d+)", rounds[0][0][2], re.MULTILINE))
+    if not found or found != set(re.findall(denied, rounds[0][1][2], re.MULTILINE)):
+        raise UserError(f"the verdicts of {peer} differ from ours, so there is nothing to compare")
+    seconds, peer_seconds = (median(run[0] for run in side) for side in zip(*rounds, strict=True))
     result = f"{peer_seconds / seconds:.1f}x ({seconds:.1f} s against {peer_seconds:.1f} s)"
-    yield Row("`check` on 10,000 objects, beside conftest", result, "at least 2x", peer_seconds >= 2 * seconds)
-    result = f"time {seconds / few_seconds:.1f}x, memory {mib / few_mib:.1f}x ({mib:.0f} MiB)"
-    yield Row(
-        "`check` on 10,000 objects beside 1,000",
-        result,
-        "linear: within 10x",
-        max(seconds / few_seconds, mib / few_mib) <= 10,
+    return Row(
+        f"`check` on 10,000 objects, beside {peer}", result, f"at least {target}x", peer_seconds >= target * seconds
     )
+
+
+def measure(setting: Setting) -> Iterator[Row]:
+    folder = _write_objects(setting, 10_000)
+    check: list[object] = [*KUBE_ADMIT, "check", f"--policy={POLICY}", f"--cluster={setting.snapshot}"]
+    policies = [f"--policy={REGO / name}" for name in ("rules.rego", "main.rego")]
+    conftest = [binary("conftest"), "test", *policies, f"--data={setting.rego_data}", "--no-color", folder]
+    yield _beside(setting, "conftest", [*check, folder], conftest, r"^FAIL .* (object-\d+):", 5)
+    yield _beside(setting, "the Kyverno CLI", [*check, folder], _kyverno(setting, folder), r"/(object-\d+) failed", 10)
+    few, many = (_run(setting, [*check, each], weigh=True)[1] for each in (folder, _write_objects(setting, 100_000)))
+    result = f"{few:.0f} and {many:.0f} MiB"
+    yield Row("`check`'s memory on 10,000 and on 100,000 objects", result, "under 200 MiB", max(few, many) < 200)

@@ -39,19 +39,21 @@ def _register_idle_pair(client: Client, url: str, trust: bytes) -> None:
         )
 
 
-def measure(setting: Setting) -> Iterator[Row]:
+def _milliseconds(setting: Setting, failure_policy: str) -> list[float]:
+    home = setting.home / failure_policy
+    home.mkdir()
     policy = setting.home / "policy.yaml"
     policy.write_text(f"{POLICY.read_text()}exemptNamespaces: [none, idle]\n")
     seconds: dict[str, list[float]] = {"none": [], "idle": [], "ours": []}
     with contextlib.ExitStack() as stack:
-        plane = stack.enter_context(ControlPlane(setting.home))
+        plane = stack.enter_context(ControlPlane(home))
         client = plane.client
         client.add(*CLASSES, *(manifest("Namespace", name) for name in seconds))
         process, url = idle_webhook.start(setting, base64.b64encode(json.dumps(_PATCH).encode()).decode(), pinned=False)
         stack.callback(process.stop)
         _register_idle_pair(client, url, (setting.cert_dir / "ca.crt").read_bytes())
-        flags = [f"--policy={policy}", "--register", "--url={url}"]
-        stack.enter_context(Replica(setting.home, flags, plane.environment)).registered()
+        flags = [f"--policy={policy}", "--register", "--url={url}", f"--pod-failure-policy={failure_policy}"]
+        stack.enter_context(Replica(home, flags, plane.environment)).registered()
         pods = {name: typical_pod(name) for name in seconds}
         wait_for(lambda: client.create(pods["ours"], dry_run=True).object["spec"]["priority"], "the webhooks")
         if client.create(pods["idle"]).object["spec"] != client.create(pods["ours"]).object["spec"]:
@@ -65,7 +67,14 @@ def measure(setting: Setting) -> Iterator[Row]:
                 seconds[name].append(time.perf_counter() - started)
                 if not reply.ok:
                     raise UserError(reply.message)
-    none, idle, ours = (median(each[_WARM_UP:]) * 1000 for each in seconds.values())
+    return [median(each[_WARM_UP:]) * 1000 for each in seconds.values()]
+
+
+def measure(setting: Setting) -> Iterator[Row]:
+    none, idle, ours = _milliseconds(setting, "Fail")
     ratio = (ours - none) / (idle - none)
     result = f"{ratio:.2f}x ({ours - none:.2f} ms against {idle - none:.2f} ms, on a create of {none:.2f} ms)"
     yield Row("Latency added to a pod create, beside an idle webhook pair", result, "within 1.25x", ratio <= 1.25)
+    none, idle, ours = _milliseconds(setting, "guarded")
+    result = f"{(ours - none) / (idle - none):.2f}x ({ours - none:.2f} ms against {idle - none:.2f} ms)"
+    yield Row("The same with guards, for a pod that they prove good", result)

@@ -3,13 +3,15 @@
 import contextlib
 import json
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import UTC, datetime
 
 from benchmarks import reviews
-from benchmarks.nodes import realistic_node
+from benchmarks.nodes import pools_and_daemon_sets, realistic_node
 from benchmarks.setting import CLASSES, POLICY, Row, Setting, namespaces
+from devcluster.client import NODE_POOLS
 from devcluster.control_plane import ControlPlane
+from devcluster.processes import wait_for
 from devcluster.replica import Replica
 from webhooks.server.webhook import MAX_BODY_BYTES
 
@@ -22,8 +24,10 @@ def measure(setting: Setting) -> Iterator[Row]:
     policy.write_text(f"{POLICY.read_text()}fit: {{mode: enforce}}\nnodeIdentity: {{}}\n")
     with contextlib.ExitStack() as stack:
         plane, pool = stack.enter_context(ControlPlane(setting.home)), stack.enter_context(ThreadPoolExecutor(_AT_ONCE))
+        plane.client.add(NODE_POOLS)
+        wait_for(lambda: plane.client.request("GET", "/apis/karpenter.sh/v1/nodepools").ok, "the kind")
         nodes = list(map(realistic_node, range(_COUNT)))
-        list(pool.map(plane.client.add, [*CLASSES, *namespaces(_COUNT), *nodes]))
+        list(pool.map(plane.client.add, [*CLASSES, *namespaces(_COUNT), *nodes, *pools_and_daemon_sets()]))
         flags = [f"--policy={policy}", f"--cert-dir={setting.cert_dir}", "--register", "--url={url}"]
         replica = stack.enter_context(Replica(setting.home, flags, plane.environment)).registered()
         corpus = [
@@ -45,14 +49,23 @@ def measure(setting: Setting) -> Iterator[Row]:
         while served < _REVIEWS:
             served += work()
         after, peak = replica.resident_mib(), replica.resident_mib(peak=True)
-        yield Row("Peak memory with 5,000 nodes and 5,000 namespaces", f"{peak:.0f} MiB", "under 150 MiB", peak < 150)
+        yield Row(
+            "Peak memory with 5,000 nodes, 5,000 namespaces, 50 pools and 30 DaemonSets",
+            f"{peak:.0f} MiB",
+            "under 100 MiB",
+            peak < 100,
+        )
         growth = f"{after - warm:+.1f} MiB ({warm:.0f} to {after:.0f})"
         yield Row(f"Its growth over {_REVIEWS:,} reviews", growth, "flat: within 2%", after <= warm * 1.02)
 
         corpus[0]["request"]["object"]["metadata"]["annotations"] = {"padding": "x" * (MAX_BODY_BYTES - 2**16)}
         largest = json.dumps(corpus[0]).encode()
-        list(pool.map(lambda _: reviews.ask(setting, f"{replica.url}/validate", largest), range(_AT_ONCE)))
-        peak = replica.resident_mib(peak=True)
+        asked = [pool.submit(reviews.ask, setting, f"{replica.url}/validate", largest) for _ in range(_AT_ONCE)]
+        while wait(asked, 0.01).not_done:
+            peak = max(peak, replica.family_mib())
+        peak = max(peak, replica.resident_mib(peak=True))
+        for each in asked:
+            each.result()
         target = f"under the chart's {_CHART_LIMIT_MIB} MiB"
         yield Row(
             f"Its peak with {_AT_ONCE} reviews of 40 MiB at once", f"{peak:.0f} MiB", target, peak < _CHART_LIMIT_MIB

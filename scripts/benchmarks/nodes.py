@@ -51,3 +51,34 @@ def realistic_node(index: int) -> Object:
     taints = [{"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}] if pool == "gpu" else []
     metadata = {"labels": labels, "annotations": {"cloud.example.com/instance": f"i-{index:017x}"}}
     return manifest("Node", name, "", metadata, spec={"taints": taints}, status=status)
+
+
+def daemon_set(index: int, millis: int = 10) -> Object:
+    """A third run everywhere, and the others on one pool or in one zone."""
+    selectors = [{}, {"example.com/pool": _POOLS[index % len(_POOLS)][0]}, {"topology.kubernetes.io/zone": "north-1a"}]
+    resources = {"requests": {"cpu": f"{millis}m", "memory": "64Mi"}}
+    spec = {
+        "containers": [{"name": "agent", "image": "example.com/agent", "resources": resources}],
+        "nodeSelector": selectors[index % 3],
+        "tolerations": [{"operator": "Exists"}],
+    }
+    labels = {"agent": str(index)}
+    template = {"metadata": {"labels": labels}, "spec": spec}
+    return manifest(
+        "DaemonSet", f"agent-{index}", "kube-system", spec={"selector": {"matchLabels": labels}, "template": template}
+    )
+
+
+def _node_pool(index: int) -> Object:
+    pool, cores, gibibytes = _POOLS[index % len(_POOLS)]
+    requirements = [
+        {"key": "karpenter.k8s.aws/instance-cpu", "operator": "Lt", "values": [str(cores + 1)]},
+        {"key": "karpenter.k8s.aws/instance-memory", "operator": "Lt", "values": [str(gibibytes * 1024 - index)]},
+        {"key": "example.com/generation", "operator": "Gt", "values": [str(index % 7)]},
+    ]
+    template = {"metadata": {"labels": {"example.com/pool": pool}}, "spec": {"requirements": requirements}}
+    return manifest("NodePool", f"{pool}-{index}", spec={"template": template})
+
+
+def pools_and_daemon_sets() -> list[Object]:
+    return [*map(_node_pool, range(50)), *map(daemon_set, range(30))]

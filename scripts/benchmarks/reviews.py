@@ -46,6 +46,15 @@ def varied(setting: Setting, count: int = 500) -> list[Object]:
     return reviews
 
 
+def with_spec(review: Object, **fields: object) -> Object:
+    pod = review["request"]["object"]
+    return review | {"request": review["request"] | {"object": pod | {"spec": pod["spec"] | fields}}}
+
+
+def in_namespace(review: Object, namespace: str) -> Object:
+    return review | {"request": review["request"] | {"namespace": namespace}}
+
+
 def ask(setting: Setting, url: str, review: Object | bytes) -> Object:
     tls = ssl.create_default_context(cafile=setting.cert_dir / "ca.crt")
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls))

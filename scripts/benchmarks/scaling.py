@@ -1,24 +1,21 @@
-"""How a review's time grows with the cluster and with the pod. No HTTP, which would hide the growth."""
+"""How a review's time grows with the cluster, the policy and the object. No HTTP, which would hide the growth."""
 
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 
 import msgspec
 
-from benchmarks import reviews
-from benchmarks.nodes import realistic_node
-from benchmarks.setting import POLICY, Row, Setting
-from devcluster.client import Object
+from benchmarks import costly, nodes, reviews
+from benchmarks.setting import CLASSES, POLICY, Row, Setting, namespaces
+from devcluster.client import Object, manifest
 from webhooks import engine
 from webhooks.errors import UserError
-from webhooks.facts import Facts
-from webhooks.facts.snapshot import read_snapshot
-from webhooks.kube.objects import Node
+from webhooks.facts import FACT_KINDS, FACT_TYPES, Facts
 from webhooks.policy import Policy
 from webhooks.review.request import Phase
-from webhooks.sections import load_policy, parse_policy
+from webhooks.sections import parse_policy
 from webhooks.server import wire
 
 _FIT = b"{apiVersion: kube-admit.io/v1, kind: Policy, fit: {mode: enforce}}"
@@ -44,11 +41,14 @@ _PLACEMENTS: list[Object] = [
 _Case = tuple[Sequence[bytes], Policy, Facts]
 
 
-def _with_spec(review: Object, **fields: object) -> bytes:
-    pod = review["request"]["object"]
-    return json.dumps(
-        review | {"request": review["request"] | {"object": pod | {"spec": pod["spec"] | fields}}}
-    ).encode()
+def _bytes(review: Object) -> bytes:
+    return json.dumps(review).encode()
+
+
+def _put(facts: Facts, values: Iterable[Object]) -> Facts:
+    for value in values:
+        facts.put(msgspec.convert(value, FACT_TYPES[FACT_KINDS[value["apiVersion"], value["kind"]]]))
+    return facts
 
 
 def _seconds(cases: Sequence[_Case], rounds: int, phases: Sequence[Phase], *, allowed: bool) -> list[float]:
@@ -69,41 +69,66 @@ def _seconds(cases: Sequence[_Case], rounds: int, phases: Sequence[Phase], *, al
     return [median(each) for each in times]
 
 
+def _sized(corpus: list[Object], cores: int, gibibytes: int) -> Iterator[bytes]:
+    for index, review in enumerate(corpus):
+        requests = {"cpu": f"{cores * 1000 + index}m", "memory": f"{gibibytes * (1 + index % 5) * 1024 + index}Mi"}
+        container = review["request"]["object"]["spec"]["containers"][0] | {"resources": {"requests": requests}}
+        yield _bytes(reviews.with_spec(review, containers=[container], **_PLACEMENTS[index % len(_PLACEMENTS)]))
+
+
 def _fit(corpus: list[Object]) -> Iterator[Row]:
-    policy, clusters = parse_policy("", _FIT), [Facts(), Facts()]
-    for facts, count in zip(clusters, (10, 5000), strict=True):
-        for index in range(count):
-            facts.put(msgspec.convert(realistic_node(index), Node))
+    extras = nodes.pools_and_daemon_sets()
+    clusters = [
+        (parse_policy("", _FIT), _put(Facts(), [*map(nodes.realistic_node, range(count)), *others]))
+        for count, others in ((10, []), (10, extras), (5000, extras))
+    ]
     for outcome, cores, gibibytes in (("pass", 1, 1), ("are denied", 50, 40)):
-        bodies = []
-        for index, review in enumerate(corpus):
-            requests = {"cpu": f"{cores * 1000 + index}m", "memory": f"{gibibytes * (1 + index % 5) * 1024 + index}Mi"}
-            container = review["request"]["object"]["spec"]["containers"][0] | {"resources": {"requests": requests}}
-            bodies.append(_with_spec(review, containers=[container], **_PLACEMENTS[index % len(_PLACEMENTS)]))
-        few, many = _seconds([(bodies, policy, each) for each in clusters], 21, [Phase.VALIDATE], allowed=cores == 1)
-        result = f"{many / few:.2f}x ({many * 1e6:.0f} against {few * 1e6:.0f} µs)"
-        yield Row(f"`fit` at 5,000 nodes beside 10, pods that {outcome}", result, "within 1.5x", many <= 1.5 * few)
+        bodies = list(_sized(corpus, cores, gibibytes))
+        bare, few, many = _seconds([(bodies, *each) for each in clusters], 21, [Phase.VALIDATE], allowed=cores == 1)
+        result = f"{many / few:.2f}x ({many * 1e6:.0f} against {few * 1e6:.0f} µs; {bare * 1e6:.0f} with neither)"
+        measure = f"`fit` at 5,000 nodes beside 10, with 50 pools and 30 DaemonSets, pods that {outcome}"
+        yield Row(measure, result, "within 1.2x", many <= 1.2 * few)
+    (policy, facts), bodies, after = clusters[-1], list(_sized(corpus[:1], 1, 1)), []
+    for millis in range(11, 32):
+        _put(facts, [nodes.daemon_set(0, millis)])
+        after += _seconds([(bodies, policy, facts)], 1, [Phase.VALIDATE], allowed=True)
+    yield Row("The first review there after a DaemonSet changes", f"{median(after) * 1000:.1f} ms")
 
 
-def _large_pods(setting: Setting, review: Object) -> Iterator[Row]:
-    policy, facts = load_policy(str(POLICY)), Facts()
-    for fact in read_snapshot(str(setting.snapshot)):
-        facts.put(fact)
-    sandboxed = review | {"request": review["request"] | {"namespace": "batch-0"}}
-    parts = {
-        "containers": lambda index: {"name": f"c{index}", "resources": {"requests": {"cpu": "7"}}},
-        "tolerations": lambda index: {"key": "example.com/sandbox", "value": str(index), "effect": "NoExecute"},
-    }
-    for field, part in parts.items():
-        cases = [
-            ([_with_spec(sandboxed, **{field: list(map(part, range(count)))})], policy, facts)
-            for count in (1000, 10_000)
+def _tenants(corpus: list[Object]) -> Iterator[Row]:
+    """Each tenant has a namespace and a rule of its own, and the reviews come from all of them."""
+    cases = []
+    for count in (10, 1000):
+        names = [f"tenant-{index}" for index in range(count)]
+        rules = [
+            {"name": name, "match": {"namespaces": [name]}, "maxPod": {"cpu": 100 + index}}
+            for index, name in enumerate(names)
         ]
-        few, many = _seconds(cases, 7, list(Phase), allowed=False)
+        text = _bytes({"apiVersion": "kube-admit.io/v1", "kind": "Policy", "requests": {"rules": rules}})
+        bodies = [
+            _bytes(reviews.in_namespace(corpus[index % len(corpus)], names[index % count])) for index in range(1000)
+        ]
+        cases.append((bodies, parse_policy("", text), _put(Facts(), (manifest("Namespace", name) for name in names))))
+    few, many = _seconds(cases, 21, list(Phase), allowed=True)
+    result = f"{few / many:.2f} of the rate ({many * 1e6:.0f} against {few * 1e6:.0f} µs)"
+    yield Row("A policy of 1,000 tenant rules beside one of 10", result, "at least 0.8", few >= 0.8 * many)
+
+
+def _large_objects(setting: Setting) -> Iterator[Row]:
+    policy = parse_policy("", POLICY.read_bytes() + b"fit: {mode: enforce}")
+    facts = _put(
+        Facts(), [*CLASSES, *namespaces(), *map(nodes.realistic_node, range(100)), *nodes.pools_and_daemon_sets()]
+    )
+    review = reviews.in_namespace(setting.review, "batch-0")
+    for part, make in costly.OBJECTS.items():
+        cases = [([_bytes(make(review, count))], policy, facts) for count in (1000, 10_000)]
+        few, many = _seconds(cases, 5, list(Phase), allowed=False)
         result = f"{many / few:.1f}x ({many * 1000:.0f} against {few * 1000:.0f} ms)"
-        yield Row(f"A denied pod with 10,000 {field} beside 1,000", result, "linear: within 15x", many <= 15 * few)
+        yield Row(f"A denied object with 10,000 {part} beside 1,000", result, "linear: within 15x", many <= 15 * few)
 
 
 def measure(setting: Setting) -> Iterator[Row]:
-    yield from _fit(reviews.varied(setting))
-    yield from _large_pods(setting, setting.review)
+    corpus = reviews.varied(setting)
+    yield from _fit(corpus)
+    yield from _tenants(corpus)
+    yield from _large_objects(setting)

@@ -46,7 +46,7 @@ def measure(setting: Setting) -> Iterator[Row]:
         idle_process, idle = idle_webhook.start(setting, pinned=True)
         stack.callback(idle_process.stop)
 
-        for route in ("mutate", "validate"):
+        for route, target in (("mutate", 8), ("validate", 10)):
             outcomes = [[_outcome(setting, f"{url}/{route}", each) for each in corpus] for url in (ours, opa)]
             if outcomes[0] != outcomes[1]:
                 raise UserError(f"OPA's answers to /{route} differ from ours, so there is nothing to compare")
@@ -56,10 +56,13 @@ def measure(setting: Setting) -> Iterator[Row]:
             rate, opa_rate, idle_rate = (median(load.per_second for load in side) for side in zip(*rounds, strict=True))
             p99, opa_p99, _ = (median(load.p99_ms for load in side) for side in zip(*rounds, strict=True))
             ratio = f"{rate / opa_rate:.1f}x ({rate:,.0f} against {opa_rate:,.0f})"
-            yield Row(f"`/{route}` reviews a second, beside OPA", ratio, "at least 3x", rate >= 3 * opa_rate)
+            yield Row(
+                f"`/{route}` reviews a second, beside OPA", ratio, f"at least {target}x", rate >= target * opa_rate
+            )
             yield Row(f"`/{route}` p99, beside OPA", f"{p99:.1f} ms against {opa_p99:.1f} ms", "lower", p99 < opa_p99)
             yield Row(
-                f"`/{route}`, beside only reading the body", f"{rate / idle_rate:.2f}x ({idle_rate:,.0f} a second)"
+                f"`/{route}`, beside only reading the body",
+                f"{rate / idle_rate:.2f}x ({idle_rate:,.0f} a second, which is {idle_rate / opa_rate:.1f}x OPA)",
             )
             # Validation sees what mutation made.
             corpus = [review for _, review in outcomes[0]]

@@ -27,23 +27,29 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--apply", metavar="PATH", action="append", help="run your own manifests instead of the tour")
     parser.add_argument("--policy", metavar="FILE", help="with --apply, your own policy")
     parser.add_argument("--keep", action="store_true", help="leave it running, and print the kubeconfig to use")
+    parser.add_argument("--empty", action="store_true", help="leave only a control plane running, for the tutorial")
     parser.add_argument("--stop", metavar="DIR", type=Path, help="end a demo that was kept")
     arguments = parser.parse_args()
     if arguments.policy and not arguments.apply:
         parser.error("--policy needs --apply")
+    if arguments.empty and arguments.apply:
+        parser.error("--empty starts no server, so it takes no --apply")
     return arguments
 
 
 def _run(arguments: argparse.Namespace) -> int:
     policy = arguments.policy or str(tour.EXAMPLES / "policy.yaml")
     load_policy(policy)
-    Process.ends_with_us = not arguments.keep
+    Process.ends_with_us = not (arguments.keep or arguments.empty)
     manifests = own_manifests.read(arguments.apply) if arguments.apply else []
     with contextlib.ExitStack() as stack:
         home = Path(tempfile.mkdtemp(prefix="kube-admit-demo-"))
         stack.callback(shutil.rmtree, home)
-        say("Starting etcd, kube-apiserver and kube-admit on 127.0.0.1")
+        say("Starting etcd and kube-apiserver on 127.0.0.1")
         plane = stack.enter_context(ControlPlane(home))
+        if arguments.empty:
+            _keep(stack, plane, home)
+            return 0
         flags = [f"--policy={os.path.abspath(policy)}", f"--kubeconfig={plane.kubeconfig}", "--register", "--url={url}"]
         flags.append("--pod-failure-policy=guarded")
         replica = stack.enter_context(Replica(home, flags, plane.environment)).registered()
@@ -52,12 +58,16 @@ def _run(arguments: argparse.Namespace) -> int:
         plane.kubectl("apply", "-f", str(tour.EXAMPLES / "cluster.yaml")).check_returncode()
         went_well = own_manifests.run(plane, replica, manifests) if arguments.apply else tour.run(plane, replica)
         if arguments.keep:
-            (home / _PIDS).write_text(" ".join(str(each.child.pid) for each in (*plane.processes, replica)))
-            stack.pop_all()
-            print(f"\nStill running. To use it:\n  export KUBECONFIG={plane.kubeconfig}")
-            print(f'  export PATH="{Path(sys.executable).parent}:{Path(binary("kubectl")).parent}:$PATH"')
-            print(f"To end it:\n  scripts/demo --stop {home}")
+            _keep(stack, plane, home, replica)
     return 0 if went_well else 1
+
+
+def _keep(stack: contextlib.ExitStack, plane: ControlPlane, home: Path, *others: Process) -> None:
+    (home / _PIDS).write_text(" ".join(str(each.child.pid) for each in (*plane.processes, *others)))
+    stack.pop_all()
+    print(f"\nStill running. To use it:\n  export KUBECONFIG={plane.kubeconfig}")
+    print(f'  export PATH="{Path(sys.executable).parent}:{Path(binary("kubectl")).parent}:$PATH"')
+    print(f"To end it, from the clone:\n  scripts/demo --stop {home}")
 
 
 def _stop(home: Path) -> int:

@@ -16,6 +16,8 @@ _PACKAGES = {
     "helm": ("kubernetes-helm=4",),
     "kustomize": ("kustomize=5",),
     "opa": ("opa=1.17",),
+    "kyverno": ("kyverno-cli=1.17",),
+    "promtool": ("prometheus=2",),
     "conftest": ("conftest=0.68",),
 }
 

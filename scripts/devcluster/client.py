@@ -33,6 +33,18 @@ def manifest(kind: str, name: str, namespace: str = "", metadata: Object | None 
     return {"apiVersion": _API_VERSIONS.get(kind, "v1"), "kind": kind, "metadata": named, **fields}
 
 
+def definition(group: str, kind: str, plural: str, *versions: str, scope: str = "Namespaced") -> Object:
+    """A CRD that keeps whatever it is given."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    served = [{"name": each, "served": True, "storage": each == versions[0], "schema": schema} for each in versions]
+    spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": served}
+    metadata = {"annotations": {"api-approved.kubernetes.io": "unapproved, a test"}}
+    return manifest("CustomResourceDefinition", f"{plural}.{group}", "", metadata, spec=spec)
+
+
+NODE_POOLS = definition("karpenter.sh", "NodePool", "nodepools", "v1", scope="Cluster")
+
+
 def path_of(kind: str, name: str = "", namespace: str = "", version: str = "") -> str:
     version = version or _API_VERSIONS.get(kind, "v1")
     scope = f"/namespaces/{namespace}" if namespace else ""

@@ -1,5 +1,6 @@
 """Child processes that log to a file and are ended by their own id."""
 
+import contextlib
 import ctypes
 import random
 import signal
@@ -72,6 +73,16 @@ class Process:
     def stop(self, how: signal.Signals = signal.SIGKILL) -> int:
         self.child.send_signal(how)
         return self.child.wait(60)
+
+    def family_mib(self) -> float:
+        """Of this process and its children together, with each page that they share counted once."""
+        pid, kibibytes = self.child.pid, 0
+        # Any of them may end meanwhile.
+        with contextlib.suppress(OSError):
+            for member in (pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()):
+                lines = Path(f"/proc/{member}/smaps_rollup").read_text().splitlines()
+                kibibytes += sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+        return kibibytes / 1024
 
     def resident_mib(self, *, peak: bool = False) -> float:
         status = dict(line.split(":", 1) for line in Path(f"/proc/{self.child.pid}/status").read_text().splitlines())

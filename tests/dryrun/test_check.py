@@ -18,7 +18,7 @@ from tests.support.objects import (
     workload,
 )
 from webhooks.dryrun import ci_reports, data_reports, text_report
-from webhooks.dryrun.check import check
+from webhooks.dryrun.check import Options, check
 from webhooks.manifests.files import to_yaml
 from webhooks.messages.text import Paint
 
@@ -172,3 +172,12 @@ def test_empty_fields_are_dropped_as_the_api_server_drops_them(checked):
     value = pod(tolerations=[{"key": "", "operator": "Exists", "value": ""}], nodeName="", nodeSelector={})
     spec = checked([value]).results[0].admitted["spec"]
     assert (spec["tolerations"], spec.keys() & {"nodeName", "nodeSelector"}) == ([{"operator": "Exists"}], set())
+
+
+def test_several_processes_give_the_report_that_one_does(tmp_path):
+    for index in range(40):
+        values = [pod(container(cpu=index % 12), name=f"p{index}"), workload("Job", LARGE), manifest("Service", "s")]
+        (tmp_path / f"{index}.yaml").write_text(to_yaml(values) + ("---\na: [" if index == 7 else ""))
+    one, two = (check([str(tmp_path)], policy_of(CAP), facts_of(), Options(workers=count)) for count in (1, 2))
+    assert data_reports.as_json(one) == data_reports.as_json(two)
+    assert (two.summary, len(two.errors)) == ({"checked": 80, "denied": 49, "warned": 0, "skipped": 40}, 1)

@@ -8,12 +8,12 @@ import time
 import pytest
 
 from devcluster.binaries import binary
+from devcluster.client import NODE_POOLS
 from devcluster.control_plane import ControlPlane
 from devcluster.processes import free_port, wait_for
 from devcluster.replica import Replica
 from tests.live.cluster import Cluster, Load, kubelet
 from tests.live.nodes import daemon_set, run_pod, taints
-from tests.support.custom import definition
 from tests.support.objects import ROOT, container, manifest, namespace, node, pod, policy_text, priority_class, workload
 from tests.support.proxy import Proxy
 
@@ -142,7 +142,7 @@ def test_install_use_and_uninstall(audited):
 
 def use_every_feature(cluster, replica):
     client = cluster.client
-    cluster.define(definition("karpenter.sh", "NodePool", "nodepools", "v1", scope="Cluster"))
+    cluster.define(NODE_POOLS)
     network = cluster.stored(daemon_set("network", "kube-system"))
     assert client.create(node("worker-1"), user=kubelet("worker-1")).ok
     run_pod(cluster, network, "worker-1", ready=True)

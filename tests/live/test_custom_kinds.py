@@ -1,7 +1,8 @@
 import json
 
 from demonstration import own_manifests
-from tests.support.custom import custom, definition, ray_cluster, template
+from devcluster.client import definition
+from tests.support.custom import custom, ray_cluster, template
 from tests.support.objects import manifest, policy_text
 from webhooks.kube.custom_kinds import KNOWN
 from webhooks.manifests.manifest import without_nulls

@@ -5,13 +5,10 @@ from collections import Counter
 
 import yaml
 
-from devcluster.client import manifest
+from devcluster.client import NODE_POOLS, manifest
 from devcluster.processes import wait_for
 from tests.support import generated
-from tests.support.custom import definition
 from tests.support.objects import container, node, node_pool, pod, workload
-
-NODE_POOLS = definition("karpenter.sh", "NodePool", "nodepools", "v1", scope="Cluster")
 
 
 def bindings(client, namespace):

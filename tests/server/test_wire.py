@@ -8,14 +8,16 @@ from hypothesis import strategies as st
 from tests.support import generated
 from tests.support.damage import damaged
 from tests.support.deciding import facts_of
-from tests.support.objects import ROOT, namespace, node, pod, workload
+from tests.support.objects import ROOT, container, namespace, node, pod, workload
 from tests.support.reviews import review_of
 from webhooks import engine
+from webhooks.kube import kinds
+from webhooks.kube.objects import Name, PriorityClass
 from webhooks.kube.quantity import QuantityError
 from webhooks.review.decision import Decision
 from webhooks.review.finding import Finding, Outcome
 from webhooks.review.request import Phase
-from webhooks.server import wire
+from webhooks.server import webhook, wire
 from webhooks.server.metrics import MOST_VIOLATION_SERIES, Metrics
 from webhooks.server.policy_file import PolicyFile
 from webhooks.server.webhook import Webhook
@@ -70,3 +72,35 @@ def test_violations_are_counted_in_a_bounded_number_of_series():
     (family,) = (each for each in metrics.registry.collect() if each.name == "kube_admit_violations")
     counts = {sample.labels["namespace"]: sample.value for sample in family.samples}
     assert (len(counts), counts["(other)"]) == (MOST_VIOLATION_SERIES + 1, 50)
+
+
+def large(value):
+    value["metadata"]["annotations"] = {"padding": "x" * 70_000}
+    return value
+
+
+async def test_a_large_review_is_judged_apart_with_the_same_answer_and_live_reads(aiohttp_client):
+    async def read(missing):
+        return [PriorityClass(Name(name), 5) for kind, name in missing if kind is kinds.PRIORITY_CLASS]
+
+    metrics = Metrics()
+    client = await aiohttp_client(RawTestServer(Webhook(POLICY, FACTS, metrics, read).handle))
+    for review in [*seed_reviews(), review_of(pod(priorityClassName="new")), review_of(pod(container(cpu="much")))]:
+        for route in ("/mutate", "/validate", "/guard"):
+            padded = review | {"request": review["request"] | {"padding": "x" * 70_000}}
+            replies = [await client.post(route, json=each) for each in (review, padded)]
+            inline, apart = [(each.status, await each.text()) for each in replies]
+            assert inline == apart
+    (family,) = (each for each in metrics.registry.collect() if each.name == "kube_admit_decisions")
+    assert {each.value % 2 for each in family.samples} == {0}
+
+
+async def test_running_out_of_time_never_passes_a_pod(aiohttp_client, monkeypatch):
+    monkeypatch.setattr(webhook, "JUDGING_SECONDS", 0)
+    client = await aiohttp_client(RawTestServer(Webhook(POLICY, FACTS, Metrics(), None).handle))
+    answers = []
+    for value in (pod(), workload("Job", pod()), pod(namespace="kube-system")):
+        answers.append((await (await client.post("/validate", json=review_of(large(value)))).json())["response"])
+    assert [each["allowed"] for each in answers] == [False, True, True]
+    assert answers[0]["status"]["details"]["causes"][0]["reason"] == "TooCostly"
+    assert "could not be judged in time" in answers[1]["warnings"][0]

@@ -39,6 +39,7 @@ def check(
     context: options.Context = None,
 ) -> None:
     """Dry-run manifests, with the cluster's own verdict."""
+    from webhooks.dryrun import workers
     from webhooks.dryrun.check import Check, Options
     from webhooks.dryrun.results import Report
 
@@ -52,6 +53,7 @@ def check(
         render=render,
         named_must_be_manifests=not allow_empty,
         keep_objects=output in ("json", "yaml"),
+        workers=workers.available(),
     )
     source, run = inputs.Cluster(cluster, live, install_namespace, kubeconfig, context), Check(paths, chosen)
     loaded, facts = source.policy_and_facts(policy, run.namespaces, enforce=enforce)

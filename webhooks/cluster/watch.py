@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import AsyncIterator, Callable
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar, get_type_hints
 
 import aiohttp
 import msgspec
@@ -12,7 +12,7 @@ import msgspec
 from webhooks.cluster.client import Api, ApiError, Query, Status, ignoring
 from webhooks.cluster.retry import Backoff
 from webhooks.kube.kinds import OPTIONAL, Kind
-from webhooks.kube.objects import Name, Struct, Versioned
+from webhooks.kube.objects import Name, Struct, Versioned, VersionedMetadata
 from webhooks.messages import logs
 
 # A silent connection looks like a quiet cluster, and bookmarks are no heartbeat. So every stream is asked to
@@ -34,6 +34,11 @@ T = TypeVar("T", bound=Named)
 class _Event(Struct, frozen=True):
     type: str
     object: msgspec.Raw
+
+
+class _Change(Struct, Generic[T], frozen=True):
+    type: Literal["ADDED", "MODIFIED"]
+    object: T
 
 
 def named(name: str) -> Query:
@@ -61,6 +66,9 @@ class Watch(Generic[T]):
         self._api, self._target, self._changed = api, target, changed
         self._namespace, self._query, self._seconds = namespace, query or {}, seconds
         self._known: set[Name] = set()
+        # A type that carries its own version, as a Node does, needs only one decoding for each heartbeat.
+        is_versioned = issubclass(get_type_hints(target)["metadata"], VersionedMetadata)
+        self._decode_change = msgspec.json.Decoder(_Change[target]).decode if is_versioned else None  # type: ignore[valid-type]
         self.version = ""
         self._confirmed = time.monotonic()
         self._backoff = Backoff()
@@ -119,13 +127,25 @@ class Watch(Generic[T]):
         path, opened = self.kind.path("", self._namespace), time.monotonic()
         async with self._api.request("GET", path, query, seconds=seconds * (1 + _GRACE_SHARE) + 1) as response:
             async for line in _lines(response):
-                self._handle(msgspec.json.decode(line, type=_Event))
+                if not (self._decode_change and self._take_change(self._decode_change, line)):
+                    self._handle(msgspec.json.decode(line, type=_Event))
                 self._confirmed = time.monotonic()
         self._confirmed = time.monotonic()
         if self._confirmed - opened < seconds / 2:
             await asyncio.sleep(self._backoff.next())
         else:
             self._backoff.reset()
+
+    def _take_change(self, decode: Callable[[bytes], _Change[Any]], line: bytes) -> bool:
+        try:
+            item = decode(line).object
+        except msgspec.ValidationError:
+            return False
+        name = Name(item.metadata.name, item.metadata.namespace)
+        self._known.add(name)
+        self._changed(name, item)
+        self.version = item.metadata.resource_version
+        return True
 
     def _handle(self, event: _Event) -> None:
         if event.type == "ERROR":

@@ -4,11 +4,12 @@ Files are read twice and never held: once, if they may hold a fact, and once to 
 """
 
 import contextlib
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from webhooks.dryrun import reading, sources
+from webhooks.dryrun import reading, sources, workers
 from webhooks.dryrun.api_server import ApiServer
 from webhooks.dryrun.judging import Judge, read_object
 from webhooks.dryrun.results import Origin, Report
@@ -25,7 +26,8 @@ from webhooks.review.subjects import Reviewed
 
 # A Node or a DaemonSet among the files is there to be judged, and says nothing of the cluster.
 _FILE_FACTS = {type_meta: kind for type_meta, kind in FACT_KINDS.items() if kind not in (kinds.NODE, kinds.DAEMON_SET)}
-_MAY_HOLD_A_FACT = re.compile("|".join(kind.name for kind in _FILE_FACTS.values()))
+# One pattern for each is several times faster than one for all.
+_MAY_HOLD_A_FACT = [re.compile(rf"{kind.name}(?:List)?\b") for kind in _FILE_FACTS.values()]
 _OBJECTS_PER_PART = 200
 
 
@@ -39,6 +41,8 @@ class Options:
     named_must_be_manifests: bool = True
     # Whether the report needs each object, as read and as admitted.
     keep_objects: bool = True
+    # How many processes may share the files.
+    workers: int = 1
 
 
 class Check:
@@ -69,7 +73,8 @@ class Check:
         self._facts = facts
 
     def _add_facts(self, source: Source, facts: Facts) -> None:
-        if not _MAY_HOLD_A_FACT.search(files.decode(source.path, source.read())):
+        text = files.decode(source.path, source.read())
+        if not any(each.search(text) for each in _MAY_HOLD_A_FACT):
             return
         for found in reading.objects_in(source):
             if kind := _FILE_FACTS.get(found.manifest.type_meta):
@@ -98,8 +103,13 @@ class Check:
     def parts(self, policy: Policy) -> Iterator[Report]:
         """The report in pieces and in order, so that a caller need not hold it all."""
         yield self._opening
-        for source in self.sources:
-            yield from self._parts_of(source, policy)
+        count, processes = len(self.sources), self._options.workers
+        if workers.are_worth_it(processes, count):
+            each = workers.each(lambda index: list(self._parts_of(self.sources[index], policy)), count, processes)
+            yield from itertools.chain.from_iterable(each)
+        else:
+            for source in self.sources:
+                yield from self._parts_of(source, policy)
 
     def objects(self, policy: Policy) -> Iterator[tuple[kinds.Kind, Reviewed, str, Origin]]:
         """Those that the policy judges, each with its namespace. The first fault is raised."""

@@ -30,6 +30,10 @@ class QuantityError(ValueError):
         if near := re.fullmatch(r"([0-9.]{1,20}) *([kmgtp])(?:i?b|i|)", text, re.IGNORECASE):
             hint = f"did you mean '{near[1]}{near[2].upper()}i'?"
         super().__init__(f"{text[:40]!r} is not a quantity; {hint}")
+        self._text = text[:40]
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return QuantityError, (self._text,)
 
 
 def _parse(quantity: Quantity) -> int:

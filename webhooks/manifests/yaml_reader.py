@@ -130,18 +130,24 @@ class _Reader:
         entries: dict[str, object] = {}
         lines: dict[str, int] = {}
         merged: set[str] | None = None
-        duplicates = self._duplicates
-        while type(event := self._next()) is not MappingEndEvent:
+        duplicates, next_event, words = self._duplicates, self._next, self._resolved
+        while type(event := next_event()) is not MappingEndEvent:
             line = event.start_mark.line
-            key = self._value(event, depth)
+            # Most keys and values are plain words that have been seen before, and need no call.
+            is_plain = type(event) is ScalarEvent and not (event.style or event.tag or event.anchor)
+            key = (is_plain and words.get(event.value)) or self._value(event, depth)
             if type(key) is not str:
                 key = _key_text(key, line)
             elif not key.isascii() and not getattr(event, "style", None) and _ODD_KEY.search(key):
                 raise ParseError(line + 1, f"the key {key[:60]!r} has {RETYPE}", is_certain=True)
-            known = len(duplicates)
-            value = self._value(self._next(), depth)
-            if len(duplicates) > known:
-                self._nest_duplicates(known, key)
+            following = next_event()
+            is_plain = type(following) is ScalarEvent and not (following.style or following.tag or following.anchor)
+            value: object = is_plain and words.get(following.value)
+            if not value:
+                known = len(duplicates)
+                value = self._value(following, depth)
+                if len(duplicates) > known:
+                    self._nest_duplicates(known, key)
             if key == "<<" and not getattr(event, "style", None):
                 # kubectl merges in place, so a merge overrides the keys above it.
                 inherited = _inherited(value, line)

@@ -20,6 +20,7 @@ class Level(enum.StrEnum):
 
 _shown: set[Level] = set()
 _encode = msgspec.json.Encoder(enc_hook=str).encode
+is_shown = _shown.__contains__
 
 
 def write(level: Level, message: str, /, **fields: object) -> None:

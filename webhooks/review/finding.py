@@ -39,6 +39,7 @@ class Reason(enum.StrEnum):
     UNDECLARED_KIND = "UndeclaredKind"
     UNREADABLE_TEMPLATE = "UnreadableTemplate"
     NOT_RENDERED = "NotRendered"
+    TOO_COSTLY = "TooCostly"
     DUPLICATE_KEY = "DuplicateKey"
 
 

@@ -5,10 +5,10 @@ import time
 
 from webhooks.cluster import events
 from webhooks.cluster.client import Api, ApiError
+from webhooks.kube.objects import OwnerReference
 from webhooks.messages import logs
 from webhooks.review.decision import Decision
 from webhooks.review.finding import Outcome
-from webhooks.review.request import Request
 
 # An Event lasts an hour by default, so it is offered again well before that.
 _QUIET_SECONDS = 600
@@ -23,20 +23,19 @@ class OwnerEvents:
         self._waiting: asyncio.Queue[tuple[events.Involved, str, str]] = asyncio.Queue(_MOST_WAITING)
         self._quiet_until: dict[int, float] = {}
 
-    def offer(self, request: Request, decision: Decision) -> None:
+    def offer(self, namespace: str, owner: OwnerReference | None, decision: Decision) -> None:
         """Never waits. What the queue has no room for is offered again by the owner's next pod."""
-        owner = request.object.metadata.controller
         findings = [each for each in decision.warnings if each.outcome is Outcome.WOULD_DENY]
         if owner is None or not findings or self._waiting.full():
             return
         rules = ",".join(sorted({each.rule for each in findings}))
-        key, now = hash((request.namespace, owner.uid, rules)), time.monotonic()
+        key, now = hash((namespace, owner.uid, rules)), time.monotonic()
         if self._quiet_until.get(key, 0) > now:
             return
         if len(self._quiet_until) >= _MOST_REMEMBERED:
             self._quiet_until.clear()
         self._quiet_until[key] = now + _QUIET_SECONDS
-        about = events.Involved(owner.api_version, owner.kind, owner.name, owner.uid, request.namespace)
+        about = events.Involved(owner.api_version, owner.kind, owner.name, owner.uid, namespace)
         self._waiting.put_nowait((about, "; ".join(each.message for each in findings[:5]), rules))
 
     async def run(self) -> None:

@@ -1,12 +1,13 @@
 """`POST /mutate` and `/validate`: HTTP around the engine."""
 
 import asyncio
+import contextlib
+import functools
 import time
 from collections.abc import Awaitable, Callable, Iterable
 
 from aiohttp import web
 
-from webhooks import engine
 from webhooks.facts import Fact, Facts
 from webhooks.kube.kinds import POD, Kind
 from webhooks.kube.objects import UserInfo
@@ -14,8 +15,9 @@ from webhooks.kube.quantity import QuantityError
 from webhooks.messages import logs
 from webhooks.review.decision import Decision
 from webhooks.review.finding import Reason
-from webhooks.review.request import Phase, Request
-from webhooks.server import bindings, wire
+from webhooks.review.request import Phase
+from webhooks.server import answers, bindings, forked, wire
+from webhooks.server.answers import GUARD, PHASES, Answer
 from webhooks.server.metrics import Metrics
 from webhooks.server.owner_events import OwnerEvents
 from webhooks.server.policy_file import PolicyFile
@@ -24,15 +26,14 @@ from webhooks.server.policy_file import PolicyFile
 MAX_BODY_BYTES = 40 * 2**20
 # Ordinary reviews are under 50 KiB. Only two larger than this are in memory at a time.
 _LARGE_BODY_BYTES = 256 * 2**10
+# One larger than this could take tens of milliseconds, so it is judged in a process of its own.
+_INLINE_BYTES = 64 * 2**10
 # The API server gives up after five.
-UPLOAD_SECONDS = 5.0
+UPLOAD_SECONDS, JUDGING_SECONDS = 5.0, 4.0
 # Long enough for a watch to deliver a node that was created just before the pod.
 _WATCH_LAG_SECONDS = 0.05
 
-_PHASES = {f"/{phase}": phase for phase in Phase}
-# A guard's call comes beside the ordinary one. It gets the same verdict, but is not warned, counted or logged twice.
-_GUARD = "/guard"
-_PHASES[_GUARD] = Phase.VALIDATE
+_NEW_POD = POD.name, Phase.VALIDATE, "CREATE", ""
 _JSON = {"Content-Type": "application/json"}
 
 ReadLive = Callable[[Iterable[tuple[Kind, str]]], Awaitable[list[Fact]]]
@@ -56,6 +57,8 @@ class Webhook:
         self._policy, self._facts, self._metrics, self._read_live = policy, facts, metrics, read_live
         self._read_pod = read_pod
         self._large_bodies = asyncio.Semaphore(2)
+        # Apart from those, so that the largest objects cannot keep the merely large waiting.
+        self._middling_bodies = asyncio.Semaphore(2)
         self.keeps_connections = True
         self.owner_events: OwnerEvents | None = None
 
@@ -84,7 +87,7 @@ class Webhook:
     async def _receive(self, request: web.BaseRequest) -> bytes:
         started = time.perf_counter()
         route = request.path
-        if route not in _PHASES:
+        if route not in PHASES:
             raise _Refused(404, "the routes are /mutate, /validate and /guard")
         if request.method != "POST":
             raise _Refused(405, "send an AdmissionReview by POST")
@@ -98,61 +101,77 @@ class Webhook:
             return await self._answer(await _upload(request), route, started)
 
     async def _answer(self, body: bytes, route: str, started: float) -> bytes:
-        phase = _PHASES[route]
-        envelope, request = wire.decode(body, phase, self._policy.policy)
-        binding = wire.binding_in(envelope) if request is None else None
-        if binding:
-            user = envelope.user_info or UserInfo()
-            request = await bindings.as_update(binding, envelope.namespace or "", user, self._facts, self._read_pod)
-        if request is None:
-            decision = Decision() if binding else wire.not_judged(envelope)
-        else:
-            decision = engine.review(request, self._policy.policy, self._facts)
-            if self._read_live and (decision.missing or decision.violations):
-                decision = await self._reconsider(request, decision, self._read_live)
-            if route == _GUARD:
-                return wire.encode(envelope.uid, None, Decision(decision.violations, fix=decision.fix))
-            is_real_pod = request.kind is POD and phase is Phase.VALIDATE and not envelope.dry_run
-            if decision.warnings and is_real_pod and self.owner_events and not request.old_object:
-                self.owner_events.offer(request, decision)
-        reply = wire.encode(envelope.uid, request, decision)
-        kind, outcome = request.kind.name if request else "other", _outcome(decision)
-        self._metrics.count(phase, kind, envelope.namespace or "", outcome, decision, time.perf_counter() - started)
-        logs.write(
-            logs.Level.DEBUG if outcome == "allowed" else logs.Level.INFO,
-            outcome,
-            uid=envelope.uid,
-            phase=phase,
-            operation=envelope.operation,
-            kind=kind,
-            namespace=envelope.namespace,
-            name=envelope.name or (request and request.object.metadata.generate_name),
-            user=request and request.user.username,
-            dryRun=bool(envelope.dry_run),
-            applied=decision.applied,
-            findings={
-                each.rule: each.reason for each in (*decision.excepted, *decision.warnings, *decision.violations)
-            },
-        )
-        return reply
+        answer = await self._judge(body, route, started, self._facts)
+        if self._read_live and (answer.decision.missing or answer.decision.violations):
+            answer = await self._reconsider(
+                answer, functools.partial(self._judge, body, route, started), self._read_live
+            )
+        if route != GUARD:
+            self._record(answer, PHASES[route], time.perf_counter() - started)
+        return answer.reply
 
-    async def _reconsider(self, request: Request, decision: Decision, read_live: ReadLive) -> Decision:
+    async def _judge(self, body: bytes, route: str, started: float, facts: Facts) -> Answer:
+        policy, envelope = self._policy.policy, wire.envelope_of(body)
+        if binding := wire.binding_in(envelope):
+            user = envelope.user_info or UserInfo()
+            request = await bindings.as_update(binding, envelope.namespace or "", user, facts, self._read_pod)
+            if request is None:
+                return answers.unjudged(envelope, Decision())
+            return answers.to_request(envelope, request, route, policy, facts)
+        if len(body) <= _INLINE_BYTES:
+            return answers.to_envelope(envelope, route, policy, facts)
+        turn = self._middling_bodies if len(body) <= _LARGE_BODY_BYTES else contextlib.nullcontext()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(started + JUDGING_SECONDS - time.perf_counter()), turn:
+                answer = await forked.run(lambda: answers.to_envelope(envelope, route, policy, facts).slimmed())
+                return answer.with_our_kinds()
+        return answers.out_of_time(envelope, len(body), policy, facts)
+
+    async def _reconsider(
+        self, answer: Answer, judge: Callable[[Facts], Awaitable[Answer]], read_live: ReadLive
+    ) -> Answer:
         """A cache may be a moment behind, so ask the API server for whatever was looked for and not found."""
-        policy, facts = self._policy.policy, self._facts
-        if any(finding.reason.startswith(Reason.DOES_NOT_FIT) for finding in decision.violations):
+        facts = self._facts
+        if any(finding.reason.startswith(Reason.DOES_NOT_FIT) for finding in answer.decision.violations):
             before = facts.node_changes
             await asyncio.sleep(_WATCH_LAG_SECONDS)
             if facts.node_changes != before:
-                decision = engine.review(request, policy, facts)
+                answer = await judge(facts)
         asked: set[tuple[Kind, str]] = set()
         found: list[Fact] = []
         # A namespace's labels may select a rule whose class is new too.
-        while unasked := set(decision.missing) - asked:
+        while unasked := set(answer.decision.missing) - asked:
             asked |= unasked
             if news := await read_live(unasked):
                 found += news
-                decision = engine.review(request, policy, facts.overlaid(found))
-        return decision
+                answer = await judge(facts.overlaid(found))
+        return answer
+
+    def _record(self, answer: Answer, phase: Phase, seconds: float) -> None:
+        envelope, decision = answer.envelope, answer.decision
+        namespace, outcome = envelope.namespace or "", _outcome(decision)
+        self._metrics.count(phase, answer.kind, namespace, outcome, decision, seconds)
+        if decision.warnings and self.owner_events:
+            what = answer.kind, phase, envelope.operation, envelope.sub_resource or ""
+            if what == _NEW_POD and not envelope.dry_run:
+                self.owner_events.offer(namespace, answer.metadata.controller, decision)
+        level = logs.Level.DEBUG if outcome == "allowed" else logs.Level.INFO
+        if logs.is_shown(level):
+            findings = (*decision.excepted, *decision.warnings, *decision.violations)
+            logs.write(
+                level,
+                outcome,
+                uid=envelope.uid,
+                phase=phase,
+                operation=envelope.operation,
+                kind=answer.kind,
+                namespace=envelope.namespace,
+                name=envelope.name or answer.metadata.generate_name,
+                user=envelope.user_info and envelope.user_info.username,
+                dryRun=bool(envelope.dry_run),
+                applied=decision.applied,
+                findings={each.rule: each.reason for each in findings},
+            )
 
 
 def _outcome(decision: Decision) -> str:

@@ -21,6 +21,7 @@ from webhooks.review.templates import read_custom
 # A pod with thousands of oversized containers should not get a reply as large as itself.
 _MOST_FINDINGS = 100
 _NULL = Raw(b"null")
+_FAULTS = (msgspec.DecodeError, FieldError, UnicodeDecodeError, RecursionError)
 
 
 class BadReview(Exception):
@@ -45,6 +46,9 @@ class Envelope(Struct, frozen=True):
     object: Raw = _NULL
     old_object: Raw = _NULL
 
+    def without_objects(self) -> "Envelope":
+        return msgspec.structs.replace(self, object=_NULL, old_object=_NULL)
+
 
 class _Review(Struct, frozen=True):
     api_version: Literal["admission.k8s.io/v1"]
@@ -60,6 +64,7 @@ _SUBJECTS: dict[_GroupVersionKind, tuple[Kind, Callable[[Raw], Reviewed]]] = {
 }
 _encode = msgspec.json.Encoder().encode
 _NOBODY = UserInfo()
+_BINDING = _GroupVersionKind("", "v1", "Binding")
 
 
 def _custom(sent: _GroupVersionKind, policy: Policy) -> tuple[Kind, Callable[[Raw], Reviewed]] | None:
@@ -70,34 +75,48 @@ def _custom(sent: _GroupVersionKind, policy: Policy) -> tuple[Kind, Callable[[Ra
     return kind, lambda raw: read_custom(_decode_mapping(raw), custom)
 
 
-def decode(body: bytes, phase: Phase, policy: Policy) -> tuple[Envelope, Request | None]:
-    """There is no request for a kind or an operation that no rule is about."""
-    part = "the review"
+def _malformed(part: str, error: Exception) -> BadReview:
+    if isinstance(error, RecursionError):
+        return BadReview(f"{part} is nested too deeply")
+    return BadReview(f"{part} is malformed: {str(error)[:200]}")
+
+
+def envelope_of(body: bytes) -> Envelope:
     try:
-        envelope = _decode_review(body).request
-        subject = _SUBJECTS.get(envelope.kind) or _custom(envelope.kind, policy)
-        if subject is None or envelope.operation in ("DELETE", "CONNECT"):
-            return envelope, None
-        kind, decode_subject = subject
-        part = "request.object"
+        return _decode_review(body).request
+    except _FAULTS as error:
+        raise _malformed("the review", error) from None
+
+
+def decode(body: bytes, phase: Phase, policy: Policy) -> tuple[Envelope, Request | None]:
+    envelope = envelope_of(body)
+    return envelope, request_in(envelope, phase, policy)
+
+
+def request_in(envelope: Envelope, phase: Phase, policy: Policy) -> Request | None:
+    """There is none for a kind or an operation that no rule is about."""
+    subject = _SUBJECTS.get(envelope.kind) or _custom(envelope.kind, policy)
+    if subject is None or envelope.operation in ("DELETE", "CONNECT"):
+        return None
+    kind, decode_subject = subject
+    part = "request.object"
+    try:
         new = decode_subject(envelope.object)
         part = "request.oldObject"
         old = decode_subject(envelope.old_object) if envelope.operation == "UPDATE" else None
-    except (msgspec.DecodeError, FieldError, UnicodeDecodeError) as error:
-        raise BadReview(f"{part} is malformed: {str(error)[:200]}") from None
-    except RecursionError:
-        raise BadReview(f"{part} is nested too deeply") from None
+    except _FAULTS as error:
+        raise _malformed(part, error) from None
     namespace, subresource = envelope.namespace or "", envelope.sub_resource or ""
-    return envelope, Request(phase, kind, new, old, namespace, subresource, envelope.user_info or _NOBODY)
+    return Request(phase, kind, new, old, namespace, subresource, envelope.user_info or _NOBODY)
 
 
 def binding_in(envelope: Envelope) -> Binding | None:
-    if envelope.kind != _GroupVersionKind("", "v1", "Binding") or envelope.operation != "CREATE":
+    if envelope.kind != _BINDING or envelope.operation != "CREATE":
         return None
     try:
         return msgspec.json.decode(envelope.object, type=Binding)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise BadReview(f"request.object is malformed: {str(error)[:200]}") from None
+    except _FAULTS as error:
+        raise _malformed("request.object", error) from None
 
 
 def not_judged(envelope: Envelope) -> Decision:

@@ -78,4 +78,7 @@ monitoring:
   # Both need the Prometheus operator's kinds.
   serviceMonitor: false
   alerts: false
+  # For those two, so that your Prometheus selects them.
   labels: {}
+  # A ConfigMap with the label that Grafana's sidecar looks for. You can also import dashboard.json by hand.
+  dashboard: false

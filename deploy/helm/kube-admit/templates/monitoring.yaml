@@ -13,6 +13,8 @@ spec:
       {{- include "kube-admit.selector" . | nindent 6 }}
   endpoints:
     - port: ops
+      # Otherwise Prometheus renames the `namespace` label of violations, and puts the server's own in its place.
+      honorLabels: true
 {{- end }}
 {{- if .Values.monitoring.alerts }}
 ---
@@ -43,6 +45,18 @@ spec:
           for: 15m
           labels: {severity: warning}
           annotations: {summary: "A certificate is overdue for renewal. Run `kube-admit doctor`."}
+        - alert: KubeAdmitSlowReviews
+          expr: >-
+            sum(rate(kube_admit_review_duration_seconds_bucket{le="0.5"}[5m]))
+            / sum(rate(kube_admit_review_duration_seconds_count[5m])) < 0.99
+          for: 10m
+          labels: {severity: warning}
+          annotations: {summary: "Over one review in a hundred takes half a second. Look for a lack of cpu, or for huge objects."}
+        - alert: KubeAdmitExceptionExpiring
+          expr: (min by (exception) (kube_admit_exception_expiry_timestamp_seconds) - time()) > 0 < 14 * 86400
+          for: 15m
+          labels: {severity: warning}
+          annotations: {summary: "The exception {{ "{{ $labels.exception }}" }} ends within 14 days. `kube-admit audit` shows who needs it."}
         - alert: KubeAdmitStaleFacts
           expr: max(kube_admit_cache_age_seconds) > 120
           for: 3m
@@ -52,10 +66,21 @@ spec:
           expr: min(kube_admit_policy_current) == 0
           for: 2m
           labels: {severity: warning}
-          annotations: {summary: "The policy file is invalid. Replicas keep the last good one, but new ones cannot start."}
+          annotations: {summary: "The policy file is invalid. Replicas use the last good one. Run `kube-admit policy lint`."}
         - alert: KubeAdmitNotRegistered
           expr: max(kube_admit_registration{state="registered"}) == 0
           for: 15m
           labels: {severity: warning}
           annotations: {summary: "kube-admit is paused or cannot register. Run `kube-admit doctor`."}
+{{- end }}
+{{- if .Values.monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: kube-admit-dashboard
+  {{- include "kube-admit.placement" . | nindent 2 }}
+    grafana_dashboard: "1"
+data:
+  kube-admit.json: {{ .Files.Get "dashboard.json" | quote }}
 {{- end }}

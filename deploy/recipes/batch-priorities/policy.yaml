@@ -1,0 +1,12 @@
+# Batch work yields to services, and only the platform team may use the highest class.
+apiVersion: kube-admit.io/v1
+kind: Policy
+priority:
+  rules:
+    - {name: platform, match: {namespaces: ["platform-*"]}, default: normal}
+    - {name: batch, match: {namespaces: ["batch-*"]}, default: low, allowed: [low]}
+    - name: jobs
+      match: {podSelector: {matchExpressions: [{key: batch.kubernetes.io/job-name, operator: Exists}]}}
+      default: low
+      allowed: [low, normal]
+    - {name: services, default: normal, allowed: [low, normal]}

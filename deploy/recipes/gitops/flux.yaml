@@ -1,0 +1,35 @@
+# Replace the URL, the branch and the image with your own.
+apiVersion: v1
+kind: Namespace
+metadata: {name: kube-admit}
+---
+apiVersion: source.toolkit.fluxcd.io/v1
+kind: GitRepository
+metadata: {name: kube-admit, namespace: kube-admit}
+spec:
+  interval: 5m
+  url: https://git.example.com/platform/kube-admit.git
+  ref: {branch: main}
+---
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata: {name: kube-admit-policy, namespace: kube-admit}
+spec:
+  interval: 5m
+  prune: true
+  path: deploy/recipes/gitops
+  sourceRef: {kind: GitRepository, name: kube-admit}
+---
+apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata: {name: kube-admit, namespace: kube-admit}
+spec:
+  interval: 5m
+  chart:
+    spec:
+      chart: deploy/helm/kube-admit
+      sourceRef: {kind: GitRepository, name: kube-admit}
+  values:
+    image: {repository: example.com/kube-admit}
+    existingPolicyConfigMap: cluster-policy
+    podFailurePolicy: guarded

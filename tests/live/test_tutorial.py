@@ -1,0 +1,63 @@
+"""The tutorial, typed as it is written, with the command from a wheel outside the checkout."""
+
+import os
+import re
+import subprocess
+import sys
+
+from devcluster.binaries import binary
+from devcluster.processes import Process, free_port, wait_for
+from tests.live.test_packaging import from_a_wheel
+from tests.support.objects import ROOT
+
+BLOCKS = re.findall(r"```(yaml|console)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+
+
+def empty_demo(request, tmp_path):
+    demo = [sys.executable, "-m", "demonstration"]
+    env = os.environ | {"PYTHONPATH": str(ROOT / "scripts"), "TMPDIR": str(tmp_path)}
+    said = subprocess.run([*demo, "--empty"], env=env, capture_output=True, text=True, check=True, timeout=600).stdout
+    stop = [*demo, "--stop", re.search(r"--stop (\S+)", said)[1]]
+    request.addfinalizer(lambda: subprocess.run(stop, env=env, check=True, timeout=120))
+    return re.search(r"KUBECONFIG=(\S+)", said)[1]
+
+
+def test_the_tutorial_works_as_written(request, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.chdir(tmp_path)
+    folders = [from_a_wheel(tmp_path).parent, os.path.dirname(binary("kubectl")), os.defpath]
+    env = {
+        "PATH": os.pathsep.join(map(str, folders)),
+        "HOME": str(tmp_path),
+        "KUBECONFIG": empty_demo(request, tmp_path),
+    }
+    ports, servers = {"8443": str(free_port()), "8080": str(free_port())}, []
+
+    def type_in(command, expected):
+        def shows_it():
+            done = subprocess.run(["bash", "-c", command], env=env, capture_output=True, text=True, timeout=120)
+            output = " ".join((done.stderr + done.stdout).split())
+            assert expected or done.returncode == 0, f"{command}: {output}"
+            print(f"$ {command}\n{output}")
+            return all(re.search(".*".join(map(re.escape, line.split("..."))), output) for line in expected)
+
+        # A reader takes a moment between steps, in which the server starts or reloads.
+        wait_for(shows_it, command)
+
+    for language, block in BLOCKS:
+        if language == "yaml":
+            how, name = re.match(r"# (Save|Add) this \w+ (\S+)\.\n", block).groups()
+            with open(name, "w" if how == "Save" else "a") as file:
+                file.write(block)
+            continue
+        for step in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
+            command, *expected = re.sub("|".join(ports), lambda port: ports[port[0]], step).splitlines()
+            if command.endswith("&"):
+                servers.append(Process(["bash", "-c", f"exec {command[:-1]}"], tmp_path / "shell.log", env))
+                request.addfinalizer(servers[0].stop)
+            elif command == "kill %1":
+                servers[0].child.terminate()
+                assert servers[0].child.wait(60) == 0
+            else:
+                type_in(command, expected)
+    assert len(servers) == 1

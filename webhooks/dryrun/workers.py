@@ -1,0 +1,43 @@
+"""Spreading the files of a large repository over the cores."""
+
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+# Each takes some 20 MiB of its own, and a container often has fewer cores than it can see.
+_MOST_WORKERS = 4
+_LEAST_PER_WORKER, _CHUNK = 16, 4
+# Inherited by forking, so that neither the policy nor the facts need be sent.
+_work: Callable[[int], Any]
+
+
+def available() -> int:
+    """Only Linux can both say which cores are ours and fork safely."""
+    return min(len(os.sched_getaffinity(0)), _MOST_WORKERS) if hasattr(os, "sched_getaffinity") else 1
+
+
+def _start(work: Callable[[int], Any]) -> None:
+    global _work
+    _work = work
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _call(index: int) -> Any:
+    return _work(index)
+
+
+def are_worth_it(workers: int, count: int) -> bool:
+    return workers > 1 and count >= workers * _LEAST_PER_WORKER
+
+
+def each(work: Callable[[int], T], count: int, workers: int) -> Iterator[T]:
+    """`work` of each number below `count`, in order."""
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (work,))
+    try:
+        yield from pool.map(_call, range(count), chunksize=_CHUNK)
+    finally:
+        pool.shutdown(cancel_futures=True)
