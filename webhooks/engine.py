@@ -122,7 +122,9 @@ def _review_node(request: Request, policy: Policy, facts: FactsView, node: Node,
 
 
 def _rules_among(sources: Iterable[str]) -> dict[str, None]:
-    return dict.fromkeys(source for source in sources if source != _ANNOTATE_PODS)
+    rules = dict.fromkeys(sources)
+    rules.pop(_ANNOTATE_PODS, None)
+    return rules
 
 
 def _annotate(context: PodContext) -> None:

@@ -1,9 +1,11 @@
-"""Programs from conda-forge, installed into the user's cache on first use."""
+"""Programs from conda-forge, and one from Debian, installed into the user's cache on first use."""
 
 import asyncio
 import fcntl
 import os
 import re
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -17,7 +19,6 @@ _PACKAGES = {
     "kustomize": ("kustomize=5",),
     "opa": ("opa=1.17",),
     "kyverno": ("kyverno-cli=1.17",),
-    "promtool": ("prometheus=2",),
     "conftest": ("conftest=0.68",),
 }
 
@@ -27,6 +28,8 @@ def binary(name: str) -> str:
     if assets and (given := Path(assets, name)).exists():
         return str(given.absolute())
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kube-admit")
+    if name == "promtool":
+        return shutil.which(name) or _promtool(cache / name)
     packages = _PACKAGES[name]
     prefix = cache / re.sub(r"[^\w.]", "-", packages[0])
     prefix.mkdir(parents=True, exist_ok=True)
@@ -37,6 +40,19 @@ def binary(name: str) -> str:
             asyncio.run(_install(packages, prefix, cache / "downloads"))
             (prefix / "complete").touch()
     return str(prefix / "bin" / name)
+
+
+def _promtool(prefix: Path) -> str:
+    """conda-forge lacks it. Debian's package is only unpacked, with lists of our own, so no rights are needed."""
+    program = prefix / "usr/bin/promtool"
+    if not program.exists():
+        (prefix / "lists/partial").mkdir(parents=True, exist_ok=True)
+        apt = 'apt-get -qq -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD"'
+        script = f"{apt} update; ({apt} download promtool || {apt} download prometheus) && dpkg-deb -x ./*.deb ."
+        done = subprocess.run(["sh", "-c", script], cwd=prefix, capture_output=True, text=True, timeout=600)
+        if not program.exists():
+            raise UserError(f"put promtool on your PATH; it could not be fetched from Debian: {done.stderr.strip()}")
+    return str(program)
 
 
 async def _install(packages: tuple[str, ...], prefix: Path, downloads: Path) -> None:

@@ -28,4 +28,4 @@ def test_both_deploying_tools_mount_the_config_map_that_is_generated(tmp_path):
     assert release["spec"]["values"] == argo
     (tmp_path / "values.yaml").write_text(yaml.safe_dump(argo))
     spec = rendered(f"--values={tmp_path / 'values.yaml'}")["Deployment", "kube-admit"]["spec"]["template"]["spec"]
-    assert spec["volumes"][0]["configMap"]["name"] == config_map["metadata"]["name"]
+    assert spec["volumes"][0]["projected"]["sources"][-1]["configMap"]["name"] == config_map["metadata"]["name"]

@@ -21,11 +21,12 @@ def kubelet(name, *groups, **extra):
 
 
 class Cluster(contextlib.ExitStack):
-    def __init__(self, plane, home):
+    def __init__(self, plane, home, *, is_shared=True):
         super().__init__()
         self.plane, self.client, self.home = plane, plane.client, home
         self.policy_file = home / "policy.yaml"
-        self.callback(self._clean)
+        if is_shared:
+            self.callback(self._clean)
 
     def _clean(self):
         for kind in (*CONFIGURATIONS, "Node", "RuntimeClass"):

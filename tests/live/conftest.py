@@ -40,11 +40,14 @@ def either_cluster(request):
 @pytest.fixture
 def own_cluster(tmp_path):
     """For a test that harms its control plane."""
-    with ControlPlane(tmp_path) as started, Cluster(started, tmp_path) as used:
+    with ControlPlane(tmp_path) as started, Cluster(started, tmp_path, is_shared=False) as used:
         yield used
 
 
 @pytest.fixture
 def own_bare_cluster(tmp_path):
-    with ControlPlane(tmp_path, without_plugins=BUILT_INS) as started, Cluster(started, tmp_path) as used:
+    with (
+        ControlPlane(tmp_path, without_plugins=BUILT_INS) as started,
+        Cluster(started, tmp_path, is_shared=False) as used,
+    ):
         yield used

@@ -1,6 +1,7 @@
 """Resource quantities, as exact integers in thousandths: the precision that a pod keeps."""
 
 import decimal
+import functools
 import re
 from collections.abc import Mapping
 
@@ -105,6 +106,7 @@ def _binary(value: int) -> str:
     return str(value // ONE)
 
 
+@functools.lru_cache(256, typed=True)
 def canonical(quantity: Quantity) -> str:
     """The spelling that the API server stores: 0.5 is 500m and 1.5Gi is 1536Mi."""
     value = milli(quantity)

@@ -32,9 +32,7 @@ def request_path(holder: Holder, resource: str) -> FieldPath:
 def container_requests(container: Container) -> Amounts:
     """A limit stands in for a missing request."""
     resources = container.resources or NO_RESOURCES
-    if resources.limits:
-        return amounts(resources.limits | (resources.requests or {}))
-    return amounts(resources.requests)
+    return amounts(resources.limits | (resources.requests or {}) if resources.limits else resources.requests)
 
 
 def container_limits(container: Container) -> Amounts:
@@ -73,7 +71,7 @@ def effective_request(spec: PodSpec) -> Amounts:
     total = containers_total(spec)
     if spec.resources:
         total |= pod_level_requests(spec, total)
-    for name, value in amounts(spec.overhead).items():
+    for name, value in amounts(spec.overhead).items() if spec.overhead else ():
         total[name] = total.get(name, 0) + value
     return total
 

@@ -1,5 +1,7 @@
 """One JSON object per line on stderr. A review logs on the hot path, so this skips `logging`'s records."""
 
+import asyncio
+import contextlib
 import enum
 import logging
 import sys
@@ -19,20 +21,36 @@ class Level(enum.StrEnum):
 
 
 _shown: set[Level] = set()
+_waiting: list[bytes] = []
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 is_shown = _shown.__contains__
 
 
 def write(level: Level, message: str, /, **fields: object) -> None:
     if level in _shown:
-        try:
-            sys.stderr.buffer.write(
-                _encode({"time": datetime.now(UTC), "level": level, "msg": message, **fields}) + b"\n"
-            )
-            sys.stderr.buffer.flush()
-        except OSError:
-            # A full disk or a closed pipe must not fail the review that is being logged.
-            return
+        _add(level, message, fields)
+        _flush()
+
+
+def write_soon(level: Level, message: str, /, **fields: object) -> None:
+    """The reviews of one turn of the event loop share a system call."""
+    if level in _shown:
+        if not _waiting:
+            asyncio.get_running_loop().call_soon(_flush)
+        _add(level, message, fields)
+
+
+def _add(level: Level, message: str, fields: dict[str, object]) -> None:
+    _waiting.append(_encode({"time": datetime.now(UTC), "level": level, "msg": message, **fields}) + b"\n")
+
+
+def _flush() -> None:
+    lines = b"".join(_waiting)
+    _waiting.clear()
+    # A full disk or a closed pipe must not fail the review that is being logged.
+    with contextlib.suppress(OSError):
+        sys.stderr.buffer.write(lines)
+        sys.stderr.buffer.flush()
 
 
 def cause(error: BaseException) -> str:

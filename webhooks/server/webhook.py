@@ -111,7 +111,10 @@ class Webhook:
         return answer.reply
 
     async def _judge(self, body: bytes, route: str, started: float, facts: Facts) -> Answer:
-        policy, envelope = self._policy.policy, wire.envelope_of(body)
+        policy = self._policy.policy
+        if len(body) <= _INLINE_BYTES and (usual := wire.new_pod(body, PHASES[route])):
+            return answers.to_request(*usual, route, policy, facts)
+        envelope = wire.envelope_of(body)
         if binding := wire.binding_in(envelope):
             user = envelope.user_info or UserInfo()
             request = await bindings.as_update(binding, envelope.namespace or "", user, facts, self._read_pod)
@@ -158,7 +161,7 @@ class Webhook:
         level = logs.Level.DEBUG if outcome == "allowed" else logs.Level.INFO
         if logs.is_shown(level):
             findings = (*decision.excepted, *decision.warnings, *decision.violations)
-            logs.write(
+            logs.write_soon(
                 level,
                 outcome,
                 uid=envelope.uid,

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Raw
 
 from webhooks.kube.fields import FieldError
-from webhooks.kube.kinds import Kind
-from webhooks.kube.objects import Binding, Struct, UserInfo
+from webhooks.kube.kinds import POD, Kind
+from webhooks.kube.objects import Binding, Pod, Struct, UserInfo
 from webhooks.messages.text import printable
 from webhooks.policy import Policy
 from webhooks.registration import PROBE
@@ -56,6 +56,23 @@ class _Review(Struct, frozen=True):
     request: Envelope
 
 
+class _PodKind(_GroupVersionKind, frozen=True, kw_only=True):
+    group: Literal[""] = ""
+    version: Literal["v1"]
+    kind: Literal["Pod"]
+
+
+class _NewPodEnvelope(Envelope, frozen=True):
+    kind: _PodKind
+    operation: Literal["CREATE"]
+    object: Pod | None = None  # type: ignore[assignment]
+
+
+class _NewPodReview(_Review, frozen=True):
+    request: _NewPodEnvelope
+
+
+_decode_new_pod = msgspec.json.Decoder(_NewPodReview).decode
 _decode_review = msgspec.json.Decoder(_Review).decode
 _decode_mapping = msgspec.json.Decoder(dict[str, Any]).decode
 _SUBJECTS: dict[_GroupVersionKind, tuple[Kind, Callable[[Raw], Reviewed]]] = {
@@ -88,9 +105,20 @@ def envelope_of(body: bytes) -> Envelope:
         raise _malformed("the review", error) from None
 
 
+def new_pod(body: bytes, phase: Phase) -> tuple[Envelope, Request] | None:
+    """Nearly every review is of one, and this reads it in a single pass. Any other fails at its kind or operation."""
+    try:
+        sent = _decode_new_pod(body).request
+    except _FAULTS:
+        return None
+    if sent.object is None:
+        return None
+    user = sent.user_info or _NOBODY
+    return sent, Request(phase, POD, sent.object, None, sent.namespace or "", sent.sub_resource or "", user)
+
+
 def decode(body: bytes, phase: Phase, policy: Policy) -> tuple[Envelope, Request | None]:
-    envelope = envelope_of(body)
-    return envelope, request_in(envelope, phase, policy)
+    return new_pod(body, phase) or (envelope := envelope_of(body), request_in(envelope, phase, policy))
 
 
 def request_in(envelope: Envelope, phase: Phase, policy: Policy) -> Request | None:

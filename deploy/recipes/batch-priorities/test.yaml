@@ -18,3 +18,7 @@ cases:
     namespace: platform-ingress
     object: {apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {priorityClassName: high, containers: [{name: a}]}}
     expect: {allowed: true, fields: {spec.priority: 100000}}
+  - name: a service may not
+    namespace: shop
+    object: {apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {priorityClassName: high, containers: [{name: a}]}}
+    expect: {rules: [priority/services]}

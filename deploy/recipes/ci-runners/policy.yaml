@@ -11,7 +11,7 @@ requests:
   rules:
     - name: builds
       match: {namespaces: [ci]}
-      exclude: [{serviceAccounts: [release]}]
+      exclude: [{namespaces: [ci], serviceAccounts: [release]}]
       maxPod: {cpu: 4, memory: 8Gi}
       onExcess: clamp
     - name: ceiling

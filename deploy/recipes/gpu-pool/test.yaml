@@ -25,3 +25,7 @@ cases:
       metadata: {name: web}
       spec: {tolerations: [{key: nvidia.com/gpu, operator: Exists}], containers: [{name: a}]}
     expect: {reasons: [ReservedTaint]}
+  - name: a node of the pool is tainted as it registers
+    as: {user: "system:node:a", groups: ["system:nodes", gpu-nodes]}
+    object: {apiVersion: v1, kind: Node, metadata: {name: a}}
+    expect: {fields: {"spec.taints[1].key": nvidia.com/gpu}}

@@ -31,3 +31,7 @@ cases:
     object:
       {apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {tolerations: [{operator: Exists}], containers: [{name: a}]}}
     expect: {reasons: [ReservedTaint]}
+  - name: a node of the pool is tainted as it registers
+    as: {user: "system:node:a", groups: ["system:nodes", sandbox-nodes]}
+    object: {apiVersion: v1, kind: Node, metadata: {name: a}}
+    expect: {fields: {"spec.taints[1].key": example.com/sandbox}}
