@@ -66,16 +66,14 @@ def _kyverno(setting: Setting, folder: Path) -> list[object]:
     return [binary("kyverno"), "apply", POLICY.with_name("kyverno.yaml"), *flags]
 
 
-def _beside(setting: Setting, peer: str, ours: list[object], theirs: list[object], denied: str, target: int) -> Row:
+def _beside(setting: Setting, what: str, ours: list[object], theirs: list[object], denied: str, target: int) -> Row:
     rounds = [[_run(setting, each) for each in (ours, theirs)] for _ in range(_ROUNDS)]
     found = set(re.findall(r"^DENY \S+ \S+/(object-\d+)", rounds[0][0][2], re.MULTILINE))
     if not found or found != set(re.findall(denied, rounds[0][1][2], re.MULTILINE)):
-        raise UserError(f"the verdicts of {peer} differ from ours, so there is nothing to compare")
+        raise UserError(f"the verdicts differ, so there is nothing to compare: `check` {what}")
     seconds, peer_seconds = (median(run[0] for run in side) for side in zip(*rounds, strict=True))
     result = f"{peer_seconds / seconds:.1f}x ({seconds:.1f} s against {peer_seconds:.1f} s)"
-    return Row(
-        f"`check` on 10,000 objects, beside {peer}", result, f"at least {target}x", peer_seconds >= target * seconds
-    )
+    return Row(f"`check` {what}", result, f"at least {target}x", peer_seconds >= target * seconds)
 
 
 def measure(setting: Setting) -> Iterator[Row]:
@@ -83,8 +81,15 @@ def measure(setting: Setting) -> Iterator[Row]:
     check: list[object] = [*KUBE_ADMIT, "check", f"--policy={POLICY}", f"--cluster={setting.snapshot}"]
     policies = [f"--policy={REGO / name}" for name in ("rules.rego", "main.rego")]
     conftest = [binary("conftest"), "test", *policies, f"--data={setting.rego_data}", "--no-color", folder]
-    yield _beside(setting, "conftest", [*check, folder], conftest, r"^FAIL .* (object-\d+):", 5)
-    yield _beside(setting, "the Kyverno CLI", [*check, folder], _kyverno(setting, folder), r"/(object-\d+) failed", 10)
+    yield _beside(
+        setting, "on 10,000 objects, beside conftest", [*check, folder], conftest, r"^FAIL .* (object-\d+):", 5
+    )
+    # The Kyverno CLI takes minutes for 10,000. On fewer, our start-up counts for more.
+    fewer = _write_objects(setting, 2000)
+    kyverno = _kyverno(setting, fewer)
+    yield _beside(
+        setting, "on 2,000 objects, beside the Kyverno CLI", [*check, fewer], kyverno, r"/(object-\d+) failed", 10
+    )
     few, many = (_run(setting, [*check, each], weigh=True)[1] for each in (folder, _write_objects(setting, 100_000)))
     result = f"{few:.0f} and {many:.0f} MiB"
     yield Row("`check`'s memory on 10,000 and on 100,000 objects", result, "under 200 MiB", max(few, many) < 200)

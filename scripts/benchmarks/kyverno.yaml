@@ -21,14 +21,15 @@ spec:
             - message: the pod requests more than 8 cpu or 32Gi of memory
               expression: >-
                 [['cpu', '8'], ['memory', '32Gi']].all(cap,
-                  variables.running.map(c, quantity(string(
-                    c.?resources.?requests[?cap[0]].orValue(c.?resources.?limits[?cap[0]].orValue('0'))
-                  )).asApproximateFloat()).sum() <= quantity(cap[1]).asApproximateFloat())
+                  variables.running
+                  .map(c, dyn(c.?resources.?requests[?cap[0]].orValue(c.?resources.?limits[?cap[0]].orValue('0'))))
+                  .map(q, type(q) == string ? quantity(q).asApproximateFloat() : q * 1.0)
+                  .sum() <= quantity(cap[1]).asApproximateFloat())
             - message: a container requests more than 6 cpu
               expression: >-
-                variables.all.all(c, quantity(string(
-                  c.?resources.?requests.?cpu.orValue(c.?resources.?limits.?cpu.orValue('0'))
-                )).asApproximateFloat() <= 6.0)
+                variables.all
+                .map(c, dyn(c.?resources.?requests.?cpu.orValue(c.?resources.?limits.?cpu.orValue('0'))))
+                .all(q, (type(q) == string ? quantity(q).asApproximateFloat() : q * 1.0) <= 6.0)
             - message: a toleration covers the reserved taint example.com/sandbox
               expression: >-
                 object.spec.?tolerations.orValue([]).all(t, !(t.?key.orValue('') in ['', 'example.com/sandbox'])

@@ -1,5 +1,6 @@
 """`check`."""
 
+import gc
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -58,6 +59,9 @@ def check(
     source, run = inputs.Cluster(cluster, live, install_namespace, kubeconfig, context), Check(paths, chosen)
     loaded, facts = source.policy_and_facts(policy, run.namespaces, enforce=enforce)
     run.use(facts)
+    # Parsing makes millions of short-lived objects with no cycles, and the collector would scan them again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
     if fix or diff:
         report = Report.joined(run.parts(loaded))
         _repair(report, write=not diff)

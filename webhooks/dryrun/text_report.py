@@ -1,5 +1,6 @@
 """A report for people."""
 
+import functools
 import itertools
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -76,7 +77,12 @@ class Lines:
 
 
 def field_of(operation: Operation) -> str:
-    return dotted(tuple(step for step in steps_of(operation.path) if step != "-"))
+    return _field_at(operation.path)
+
+
+@functools.lru_cache(256)
+def _field_at(pointer: str) -> str:
+    return dotted(tuple(step for step in steps_of(pointer) if step != "-"))
 
 
 def in_words(patch: Sequence[Operation]) -> str:

@@ -26,6 +26,7 @@ from webhooks.manifests.mishaps import ODD_SPACES, RETYPE
 _Lines = dict[int, list[int]]
 # Such a key is a field that nothing reads, so its pod would pass unjudged.
 _ODD_KEY = re.compile(rf"(^|:)[{ODD_SPACES}]|[{ODD_SPACES}]$")
+_MOST_WORDS, _LONGEST_WORD = 20_000, 100
 _TAG = "tag:yaml.org,2002:"
 _TYPED_TAGS = {_TAG + name for name in ("int", "float", "bool", "null")}
 
@@ -47,15 +48,21 @@ class _Resolved(dict[str, scalars.Scalar]):
     """Manifests repeat their words, so this saves both the work and the copies."""
 
     def __missing__(self, text: str) -> scalars.Scalar:
-        self[text] = value = scalars.resolve(text)
+        value = scalars.resolve(text)
+        if len(self) >= _MOST_WORDS:
+            self.clear()
+        if len(text) <= _LONGEST_WORD:
+            self[text] = value
         return value
+
+
+_WORDS = _Resolved()
 
 
 class _Reader:
     def __init__(self, text: str) -> None:
         self._loader: Any = yaml.CBaseLoader(text)
         self._next: Any = self._loader.get_event
-        self._resolved = _Resolved()
         self._expanded = 0
         self._anchors: dict[str, tuple[object, int]] = {}
         self._lines: _Lines = {}
@@ -110,7 +117,7 @@ class _Reader:
         text: str = event.value
         try:
             if event.tag in _TYPED_TAGS or not (event.tag or event.style):
-                return self._resolved[text]
+                return _WORDS[text]
             return base64.b64decode(text).decode(errors="replace") if event.tag == _TAG + "binary" else text
         except ValueError as error:
             raise ParseError(event.start_mark.line + 1, str(error)) from None
@@ -130,7 +137,7 @@ class _Reader:
         entries: dict[str, object] = {}
         lines: dict[str, int] = {}
         merged: set[str] | None = None
-        duplicates, next_event, words = self._duplicates, self._next, self._resolved
+        duplicates, next_event, words = self._duplicates, self._next, _WORDS
         while type(event := next_event()) is not MappingEndEvent:
             line = event.start_mark.line
             # Most keys and values are plain words that have been seen before, and need no call.

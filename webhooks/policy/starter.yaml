@@ -66,9 +66,10 @@ requests:
       # exclude: [{namespaces: [ci], serviceAccounts: [builder]}]
       # message: See https://wiki.example.com/limits
 
-# Catch pods that no node could hold. Declare the pools that scale to zero before you enforce this.
+# Catch pods that no node could hold. Before you enforce this, declare any pools that are not Karpenter's.
 fit:
   mode: warn
+  # countDaemonSets: true
   # nodePools:
   #   - name: large
   #     allocatable: {cpu: 31, memory: 120Gi, ephemeral-storage: 90Gi}
