@@ -48,8 +48,9 @@ def doctor(
     found, paint = options.with_cluster(kubeconfig, context, run), paint_for(sys.stdout)
     if output == "json":
         emit(to_json({"findings": [{"check": check, **vars(each)} for check, each in found]}))
-    for check, each in found if output == "text" else ():
-        emit(f"{paint(f'{each.status:4}', _COLOURS[each.status])}  {check:12}  {printable(each.message)}\n")
-        if each.remedy:
-            emit(f"{'':20}{paint(printable(each.remedy), 'cyan')}\n")
+    if output == "text":
+        for check, each in found:
+            emit(f"{paint(f'{each.status:4}', _COLOURS[each.status])}  {check:12}  {printable(each.message)}\n")
+            if each.remedy:
+                emit(f"{'':20}{paint(printable(each.remedy), 'cyan')}\n")
     raise typer.Exit(int(any(each.status == "fail" or (strict and each.status == "warn") for _, each in found)))

@@ -218,11 +218,11 @@ def _refusal(what: str, status: int, body: bytes) -> ApiError:
 
 
 @contextlib.contextmanager
-def ignoring(*statuses: int) -> Iterator[None]:
+def ignoring(*statuses: int, when: bool = True) -> Iterator[None]:
     try:
         yield
     except ApiError as error:
-        if error.status not in statuses:
+        if not when or error.status not in statuses:
             raise
 
 

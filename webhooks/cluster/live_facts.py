@@ -37,7 +37,7 @@ async def who_am_i(api: Api) -> UserInfo:
 
 
 async def each_fact(api: Api, kind: kinds.Kind) -> AsyncIterator[Fact]:
-    with ignoring(*(404,) * (kind in kinds.OPTIONAL)):
+    with ignoring(404, when=kind in kinds.OPTIONAL):
         async for fact in api.each(kind, FACT_TYPES[kind]):
             yield fact
 
@@ -46,7 +46,7 @@ async def list_facts(api: Api, unread: set[kinds.Kind] | None = None) -> list[tu
     """What only `fit` needs is left out, and added to `unread`, if this user may not list it."""
     facts: list[tuple[kinds.Kind, Fact]] = []
     for kind in FACT_TYPES:
-        with ignoring(*(403,) * (kind in (kinds.DAEMON_SET, *kinds.OPTIONAL))):
+        with ignoring(403, when=kind in (kinds.DAEMON_SET, *kinds.OPTIONAL)):
             facts += [(kind, fact) async for fact in each_fact(api, kind)]
             continue
         if unread is not None:
@@ -129,7 +129,7 @@ class LiveFacts:
         watch.on_listed = functools.partial(self._facts.unread.discard, kind)
         self._facts.unread.add(kind)
         try:
-            with ignoring(*(403,) * is_optional):
+            with ignoring(403, when=is_optional):
                 await watch.list()
         finally:
             if watch.has_listed or not is_optional:

@@ -109,9 +109,10 @@ async def apply(api: Api, wanted: Wanted, last_seen: Mapping[kinds.Kind, Configu
 def _trust(wanted: Wanted, earlier: Configuration | None) -> bytes:
     """A registered bundle that holds ours stays, since it may hold another replica's too."""
     with contextlib.suppress(CertificateError):
-        for client in earlier.clients[:1] if earlier else ():
-            if set(split_bundle(wanted.trust)) <= set(split_bundle(client.ca_bundle)):
-                return client.ca_bundle
+        if earlier:
+            for client in earlier.clients[:1]:
+                if set(split_bundle(wanted.trust)) <= set(split_bundle(client.ca_bundle)):
+                    return client.ca_bundle
     return wanted.trust
 
 

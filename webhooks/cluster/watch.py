@@ -95,7 +95,7 @@ class Watch(Generic[T]):
     async def list(self) -> None:
         """What we hold keeps serving until the last page shows what is gone."""
         listed, version = set(), ""
-        with ignoring(*(404,) * (self.kind in OPTIONAL)):
+        with ignoring(404, when=self.kind in OPTIONAL):
             async for page in self._api.pages(self.kind, self._target, self._namespace, self._query):
                 for item in page.items or ():
                     name = Name(item.metadata.name, item.metadata.namespace)

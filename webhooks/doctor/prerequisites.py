@@ -52,8 +52,11 @@ async def rights(exam: Examination) -> AsyncIterator[Diagnosis]:
 
 
 async def policy(exam: Examination) -> AsyncIterator[Diagnosis]:
-    for mistake in exam.refusal.each() if exam.refusal else ():
-        yield failure(f"the installed policy is refused, so replicas use the last good one: {mistake}", "Correct it")
+    if exam.refusal:
+        for mistake in exam.refusal.each():
+            yield failure(
+                f"the installed policy is refused, so replicas use the last good one: {mistake}", "Correct it"
+            )
     for caution in (*exam.policy.cautions(), *expiry_cautions(exam.policy.exceptions, time.time())):
         yield warning(f"{dotted(caution.path)}: {caution.problem}", caution.remedy)
 
@@ -105,13 +108,16 @@ async def daemon_sets(exam: Examination) -> AsyncIterator[Diagnosis]:
 
 
 def _host_network(exam: Examination, found: dict[str, DaemonSet]) -> Iterator[Diagnosis]:
-    for reference, daemon_set in found.items() if exam.policy.pod_sections else ():
-        namespace = daemon_set.metadata.namespace
-        if daemon_set.spec.template.spec.host_network and not exam.policy.exempts(namespace, exam.install_namespace):
-            yield warning(
-                f"DaemonSet {reference} uses the host's network, and its pods need kube-admit to be up",
-                f"If the pod network needs it, add {namespace} to exemptNamespaces, or a cold cluster cannot start",
-            )
+    if exam.policy.pod_sections:
+        for reference, daemon_set in found.items():
+            namespace = daemon_set.metadata.namespace
+            if daemon_set.spec.template.spec.host_network and not exam.policy.exempts(
+                namespace, exam.install_namespace
+            ):
+                yield warning(
+                    f"DaemonSet {reference} uses the host's network, and its pods need kube-admit to be up",
+                    f"If the pod network needs it, add {namespace} to exemptNamespaces, or a cold cluster cannot start",
+                )
 
 
 def _startup_taints(exam: Examination, found: dict[str, DaemonSet]) -> Iterator[Diagnosis]:

@@ -46,8 +46,9 @@ def _nodes(report: Report, lines: Lines) -> Iterator[str]:
     """A cluster older than its policy has the same finding for every node."""
     alike: dict[Key, tuple[Finding, list[str]]] = {}
     for result in report.results:
-        for finding in result.findings if result.kind == kinds.NODE.name else ():
-            alike.setdefault(finding.key, (finding, []))[1].append(result.name)
+        if result.kind == kinds.NODE.name:
+            for finding in result.findings:
+                alike.setdefault(finding.key, (finding, []))[1].append(result.name)
     for finding, names in alike.values():
         which = f"Node {names[0]}" if len(names) == 1 else f"{plural(len(names), 'node')} ({listing(names, 3)})"
         yield f"{lines.paint('WARN', 'yellow')} {printable(which)}: {finding.message}"

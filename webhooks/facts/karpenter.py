@@ -15,18 +15,16 @@ _PROVIDER_PREFIXES = (
     "topology.",
     "node.kubernetes.io/",
 )
-_MEBIBYTE, _GPUS = 2**20, ("nvidia.com/gpu", "amd.com/gpu")
-# Label: the resources that it bounds, and its unit.
-_SIZE_LABELS = {
-    **{
-        f"{domain}/instance-{name}": size
-        for domain in ("karpenter.k8s.aws", "eks.amazonaws.com")
-        for name, size in {"cpu": (("cpu",), 1), "memory": (("memory",), _MEBIBYTE), "gpu-count": (_GPUS, 1)}.items()
-    },
-    "karpenter.azure.com/sku-cpu": (("cpu",), 1),
-    "karpenter.azure.com/sku-memory": (("memory",), _MEBIBYTE),
-    "karpenter.azure.com/sku-gpu-count": (_GPUS, 1),
-}
+# Each provider's labels for the size of an instance start with one of these.
+_SIZE_PREFIXES = (
+    "karpenter.k8s.aws/instance-",
+    "eks.amazonaws.com/instance-",
+    "karpenter.azure.com/sku-",
+    "kubernetes.azure.com/sku-",
+)
+# How such a label ends: the resources that it bounds, and its unit.
+_SIZES = {"cpu": (("cpu",), 1), "memory": (("memory",), 2**20), "gpu-count": (("nvidia.com/gpu", "amd.com/gpu"), 1)}
+_SIZE_LABELS = {prefix + ending: size for prefix in _SIZE_PREFIXES for ending, size in _SIZES.items()}
 _NEWER_NAMES = {older: newer for newer, older in WELL_KNOWN_LABELS}
 
 

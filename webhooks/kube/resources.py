@@ -71,8 +71,9 @@ def effective_request(spec: PodSpec) -> Amounts:
     total = containers_total(spec)
     if spec.resources:
         total |= pod_level_requests(spec, total)
-    for name, value in amounts(spec.overhead).items() if spec.overhead else ():
-        total[name] = total.get(name, 0) + value
+    if spec.overhead:
+        for name, value in amounts(spec.overhead).items():
+            total[name] = total.get(name, 0) + value
     return total
 
 

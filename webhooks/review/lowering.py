@@ -54,9 +54,10 @@ def lower(
             return None
         # A pod-level request that was only a default would grow with the containers' requests that we write.
         is_outgrown = POD_LEVEL in after and _peak(spec, after) > after[POD_LEVEL]
-        for holder, value in after.items() if after != before else ():
-            if include_unchanged or value != before[holder] or (is_outgrown and holder == POD_LEVEL):
-                lowered.setdefault(holder, {})[resource] = spell(resource, value)
+        if after != before:
+            for holder, value in after.items():
+                if include_unchanged or value != before[holder] or (is_outgrown and holder == POD_LEVEL):
+                    lowered.setdefault(holder, {})[resource] = spell(resource, value)
     if ranges and any(limit_ranges.refusals(applied(spec, lowered), ranges)):
         return None
     return lowered

@@ -97,9 +97,10 @@ class RuntimeClasses(PodSection, frozen=True):
 
     def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterator[Guard]:
         yield from _FIELD.guards(self.rules, lambda rule, name: f"{name} != ''" if rule.default else cel.TRUE)
-        for name in self.extra_tolerations if self.enforced else ():
-            has_extra = cel.all_of(*map(pod_cel.has_toleration, self._extra(name)))
-            yield Guard(self.id, _pods_of(name), has_extra, is_patch=True)
+        if self.enforced:
+            for name in self.extra_tolerations:
+                has_extra = cel.all_of(*map(pod_cel.has_toleration, self._extra(name)))
+                yield Guard(self.id, _pods_of(name), has_extra, is_patch=True)
 
     def lint(self, facts: FactsView) -> Iterator[Caution]:
         return _FIELD.lint(self.rules, facts, facts.runtime_classes)

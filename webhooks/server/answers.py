@@ -1,5 +1,7 @@
 """From the bytes of a review to those of its answer, with what the log and the metrics need."""
 
+from collections.abc import Sequence
+
 import msgspec
 from msgspec.structs import replace
 
@@ -8,6 +10,7 @@ from webhooks.facts import FACT_KINDS, FactsView
 from webhooks.kube import kinds
 from webhooks.kube.objects import Metadata
 from webhooks.policy import Policy
+from webhooks.policy.section import NodeSection
 from webhooks.review.decision import Decision
 from webhooks.review.finding import Finding, Outcome, Reason
 from webhooks.review.request import Phase, Request
@@ -17,6 +20,11 @@ from webhooks.server import wire
 GUARD = "/guard"
 PHASES = {f"/{phase}": phase for phase in Phase} | {GUARD: Phase.VALIDATE}
 _MOST_MISSING = 100
+
+
+def _one_of_each(findings: Sequence[Finding]) -> list[Finding]:
+    chosen = {(each.rule, each.reason, each.outcome): each for each in findings}
+    return [Finding(*key, each.detail, note=each.note) for key, each in chosen.items()]
 
 
 class Answer(msgspec.Struct, frozen=True, gc=False):
@@ -30,11 +38,7 @@ class Answer(msgspec.Struct, frozen=True, gc=False):
     def slimmed(self) -> "Answer":
         """Without all that grows with the object, to be passed between processes."""
         decision = self.decision
-        violations, warnings, excepted = (
-            [Finding(*key, each.detail, note=each.note) for key, each in one_of_each.items()]
-            for findings in (decision.violations, decision.warnings, decision.excepted)
-            for one_of_each in [{(each.rule, each.reason, each.outcome): each for each in findings}]
-        )
+        violations, warnings, excepted = map(_one_of_each, (decision.violations, decision.warnings, decision.excepted))
         missing = list(dict.fromkeys(decision.missing))[:_MOST_MISSING]
         slim = Decision(violations, warnings, decision.patch[:1], decision.applied, missing=missing, excepted=excepted)
         owner = self.metadata.controller
@@ -69,9 +73,11 @@ def to_envelope(envelope: wire.Envelope, route: str, policy: Policy, facts: Fact
 
 def out_of_time(envelope: wire.Envelope, size: int, policy: Policy, facts: FactsView) -> Answer:
     """Silence could let a pod or a node through unjudged. A workload may pass, since its pods are judged."""
-    is_final = envelope.kind.kind in (kinds.POD.name, kinds.NODE.name) and not envelope.kind.group
-    is_exempt = bool(envelope.namespace) and policy.exempts(envelope.namespace or "", facts.install_namespace)
-    is_denied = is_final and not is_exempt and any(section.enforces_anything for section in policy.sections)
+    is_denied = False
+    if (envelope.kind.group, envelope.kind.kind) == ("", kinds.POD.name):
+        is_denied = bool(policy.enforcing) and not policy.exempts(envelope.namespace or "", facts.install_namespace)
+    elif (envelope.kind.group, envelope.kind.kind) == ("", kinds.NODE.name):
+        is_denied = any(isinstance(each, NodeSection) and each.enforces_anything for each in policy.sections)
     detail = f"this review of {size >> 10} KiB could not be judged in time. Try again, or make the object smaller"
     finding = Finding("kube-admit", Reason.TOO_COSTLY, Outcome.DENY if is_denied else Outcome.WARN, detail)
     return unjudged(envelope, Decision([finding]) if is_denied else Decision(warnings=[finding]))

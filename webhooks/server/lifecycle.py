@@ -175,9 +175,10 @@ class Server:
             failures = await live.follow(policy.watches, [kinds.NODE] if settings.node_controller else [])
             self._metrics.track_cache_ages({kind.name: watch.age for kind, watch in live.watches.items()})
             # An edit may turn on a section before its rights are granted. Having no rights at all is a mistake.
-            for error in failures if self._operations.not_ready_because == "starting" else ():
-                if error.status != 403 or kinds.NAMESPACE in self._facts.unread:
-                    raise error
+            if self._operations.not_ready_because == "starting":
+                for error in failures:
+                    if error.status != 403 or kinds.NAMESPACE in self._facts.unread:
+                        raise error
 
         await follow(self._policy.policy)
         self._policy.prepare = follow

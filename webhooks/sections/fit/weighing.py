@@ -67,9 +67,10 @@ class Weighing(msgspec.Struct, frozen=True):
             return "its operator may choose another scheduler"
         nodes = context.facts.node_index
         # Such a provider takes a pod by patching it, which a template does not show yet.
-        for provider, (key, value) in PER_POD_NODES.items() if context.is_template else ():
-            if nodes.labelled(key, (value,)):
-                return f"its pods may run on {provider}, which makes a node for each"
+        if context.is_template:
+            for provider, (key, value) in PER_POD_NODES.items():
+                if nodes.labelled(key, (value,)):
+                    return f"its pods may run on {provider}, which makes a node for each"
         if nodes.with_label(karpenter.POOL_LABEL) and not any(group.is_pools for group in self.groups):
             return "Karpenter adds nodes here, and its NodePools are not among the facts"
         return self._doubt_of_sizes()
@@ -86,10 +87,11 @@ class Weighing(msgspec.Struct, frozen=True):
             return f"no candidate advertises {listing(absent)}, whose device plugin may be starting"
         for group in self.groups:
             is_declared = group.is_pools and group.index is not self.context.facts.node_pools
-            for pool in group.index.shapes(group.candidates) if is_declared else ():
-                short = shortfall(pool, rest)
-                if short and all(name in STEPS and name not in pool.allocatable for name in short):
-                    return f"{pool.name} does not declare its {listing(list(short))}"
+            if is_declared:
+                for pool in group.index.shapes(group.candidates):
+                    short = shortfall(pool, rest)
+                    if short and all(name in STEPS and name not in pool.allocatable for name in short):
+                        return f"{pool.name} does not declare its {listing(list(short))}"
         return None
 
 
