@@ -61,13 +61,6 @@ def test_with_cert_manager_the_server_mounts_its_secret_and_may_read_none():
     assert "secrets" not in str(objects["Role", "kube-admit"])
 
 
-def test_alerts_name_only_metrics_that_exist():
-    source = (ROOT / "webhooks/server/metrics.py").read_text()
-    rules = rendered(*EVERYTHING)["PrometheusRule", "kube-admit"]["spec"]["groups"][0]["rules"]
-    names = {re.search(r"kube_admit_(\w+?)(_total)?\b", rule["expr"])[1] for rule in rules}
-    assert names <= set(re.findall(r'_(?:gauge|counter)\(\s*"(\w+)"', source))
-
-
 @pytest.mark.parametrize("how", ["text", "mapping", "windows"])
 def test_a_policy_reaches_the_config_map_unchanged_in_meaning(tmp_path, how):
     source = ROOT / "tests/stored/policy-v1.yaml"

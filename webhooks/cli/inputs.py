@@ -9,6 +9,7 @@ from webhooks.cli.terminal import complain
 from webhooks.errors import UserError
 from webhooks.facts import Facts
 from webhooks.facts.snapshot import read_snapshot
+from webhooks.kube import kinds
 from webhooks.kube.objects import UserInfo
 from webhooks.policy import Policy
 from webhooks.policy.exceptions import parse_time
@@ -45,8 +46,8 @@ def moment(at: str | None) -> float | None:
 
 
 def tell_of_unread(facts: Facts) -> None:
-    if facts.unread:
-        unread = ", ".join(sorted(kind.resource for kind in facts.unread))
+    # A refusal of an optional kind does not show that the cluster has it, and `fit` says so where that matters.
+    if unread := ", ".join(sorted(kind.resource for kind in facts.unread - set(kinds.OPTIONAL))):
         complain(f"you may not list {unread}; what rests on them is reported as UnknownFact", "warning")
 
 
