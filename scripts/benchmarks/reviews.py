@@ -86,7 +86,19 @@ def send(setting: Setting, url: str, reviews: list[Object], seconds: int) -> Loa
         raise UserError("wrk is not installed; on Debian, `apt-get install wrk`")
     bodies = setting.home / "bodies.jsonl"
     bodies.write_text("".join(json.dumps(each, separators=(",", ":")) + "\n" for each in reviews))
-    command = [*on_core(1), "wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", f"-s{_SCRIPT}", url, "--", str(bodies)]
+    # By default wrk counts an answer that takes 2 s as an error, and a saturated peer has some.
+    command = [
+        *on_core(1),
+        "wrk",
+        "--timeout=10s",
+        "-t1",
+        f"-c{CONNECTIONS}",
+        f"-d{seconds}s",
+        f"-s{_SCRIPT}",
+        url,
+        "--",
+        str(bodies),
+    ]
     output = subprocess.run(command, capture_output=True, text=True, check=True, timeout=seconds + 60).stdout
     requests, microseconds, p99, errors = map(int, output.splitlines()[-1].split())
     if errors:
