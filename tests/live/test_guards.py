@@ -54,6 +54,9 @@ def outcomes(cluster, judge, pods):
         assert "expression" not in reply.message
         if reply.status in (400, 422):
             continue
+        if reply.ok and "resources" not in reply.body["spec"]:
+            # An older API server drops pod-level resources, so they are no part of the pod that got in.
+            value = value | {"spec": {key: each for key, each in value["spec"].items() if key != "resources"}}
         verdict = judge.create(value)
         if reply.ok and verdict.violations:
             escaped.append((value, verdict.violations))
