@@ -1,6 +1,6 @@
 """`snapshot`."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
@@ -9,6 +9,9 @@ from webhooks.cli.terminal import complain, emit
 from webhooks.errors import UserError
 from webhooks.kube import kinds
 from webhooks.kube.objects import Node
+
+if TYPE_CHECKING:
+    from webhooks.cluster.client import Api
 
 
 def snapshot(
@@ -24,14 +27,17 @@ def snapshot(
     from webhooks.manifests.files import to_json, to_yaml
     from webhooks.sections.fit.survey import pools_of
 
-    unread: set[kinds.Kind] = set()
-    facts = options.with_cluster(kubeconfig, context, lambda api: list_facts(api, unread))
-    if not pools:
-        listed = to_list(facts)
+    async def survey(api: "Api") -> dict[str, object]:
+        if entries := pools_of([shape_of(node) async for node in api.each(kinds.NODE, Node)]):
+            return {"fit": {"nodePools": entries}}
+        raise UserError("no node belongs to a pool that needs declaring; Karpenter's and Fargate's need none")
+
+    async def facts(api: "Api") -> dict[str, object]:
+        unread: set[kinds.Kind] = set()
+        found = await list_facts(api, unread)
         for kind in sorted(unread, key=lambda each: each.name):
             complain(f"you may not list {kind.resource}, so the snapshot lacks them; only fit reads them", "warning")
-    elif entries := pools_of(shape_of(fact) for _, fact in facts if isinstance(fact, Node)):
-        listed = {"fit": {"nodePools": entries}}
-    else:
-        raise UserError("no node belongs to a pool that needs declaring; Karpenter's and Fargate's need none")
+        return to_list(found)
+
+    listed = options.with_cluster(kubeconfig, context, survey if pools else facts)
     emit(to_json(listed) if output == "json" else to_yaml([listed]))

@@ -10,7 +10,7 @@ from webhooks.kube.quantity import ONE, Amounts, describe
 from webhooks.messages.text import listing
 from webhooks.review.finding import Reason, Unknown
 from webhooks.review.lowering import OUT_OF_REACH, STEPS, Caps
-from webhooks.sections.fit.daemons import Crowd
+from webhooks.sections.fit.daemons import Crowd, with_load
 from webhooks.sections.fit.weighing import Group, Weighing, distance, shortfall
 
 
@@ -20,7 +20,7 @@ def _options(weighing: Weighing) -> Iterator[tuple[Group, Shape, Crowd, Amounts]
         holding = group.holding(weighing.request, group.candidates)
         for crowd in weighing.crowds(group).each:
             if nodes := crowd.nodes & holding:
-                needed = {name: amount + crowd.load.get(name, 0) for name, amount in weighing.request.items()}
+                needed = with_load(weighing.request, crowd.load)
                 yield group, group.index.closest(needed, nodes), crowd, needed
 
 

@@ -43,6 +43,11 @@ class Crowd(Struct, frozen=True):
     load: Amounts
 
 
+def with_load(request: Amounts, load: Amounts) -> Amounts:
+    """What a node must hold of each resource that the pod requests."""
+    return {name: amount + load.get(name, 0) for name, amount in request.items()}
+
+
 def _daemon(daemon_set: DaemonSet, policy: PolicyView, facts: FactsView) -> Daemon | None:
     """Its pod as the API server's plugins and our own patches would leave it. None if a plugin refuses it."""
     namespace, template = daemon_set.metadata.namespace, daemon_set.spec.template
@@ -75,7 +80,7 @@ class Crowds:
             self._heaviest |= {name: max(self._heaviest.get(name, 0), amount) for name, amount in crowd.load.items()}
 
     def _with_room(self, request: Amounts, load: Amounts, among: NodeSet) -> NodeSet:
-        nodes = self._index.holding({name: amount + load.get(name, 0) for name, amount in request.items()}, among)
+        nodes = self._index.holding(with_load(request, load), among)
         return nodes and self._index.with_places(load.get("pods", 0) + ONE, nodes)
 
     def leave_room(self, request: Amounts, among: NodeSet) -> bool:

@@ -10,6 +10,7 @@ from webhooks.review.context import PodContext
 from webhooks.review.finding import Reason, Unknown
 from webhooks.review.lowering import OUT_OF_REACH, STEPS, Caps
 from webhooks.sections.fit import crowding
+from webhooks.sections.fit.daemons import with_load
 from webhooks.sections.fit.weighing import Group, Weighing, distance, shortfall
 
 _ONE_POD = {"pods": ONE}
@@ -93,7 +94,7 @@ def _caps(weighing: Weighing, group: Group, shape: Shape) -> Caps:
     request = weighing.request
     if weighing.context.facts.daemon_sets and not weighing.is_daemon:
         load = weighing.crowds(group).on(group.index.named(shape.name)).load
-        short = shortfall(shape, {name: amount + load.get(name, 0) for name, amount in request.items()})
+        short = shortfall(shape, with_load(request, load))
         if all(name in STEPS and amount < request[name] for name, amount in short.items()):
             return Caps(pod={name: request[name] - amount for name, amount in short.items()})
     return Caps(pod={name: request[name] - amount for name, amount in shortfall(shape, request).items()})
