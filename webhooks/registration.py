@@ -15,7 +15,6 @@ from webhooks.kube import cel, kinds, pod_cel
 from webhooks.kube.names import is_name
 from webhooks.kube.selectors import Expression
 from webhooks.policy import Policy, guard_plan
-from webhooks.policy.section import NodeSection
 
 NAME = "kube-admit"
 MANAGED_BY = {"app.kubernetes.io/managed-by": NAME}
@@ -177,7 +176,7 @@ def webhooks(
 
     scoped = functools.partial(_scope, policy, options.target.namespace)
     guards = _guards(policy, options, ca_bundle, facts or Facts(complete=False)) if options.is_guarded else None
-    chosen: FailurePolicy = "Fail" if policy.enforcing else "Ignore"
+    chosen: FailurePolicy = "Fail" if policy.enforcing.pod_sections else "Ignore"
     if options.pod_failure_policy in ("Fail", "Ignore"):
         chosen = options.pod_failure_policy
     pods = chosen if guards is None else "Ignore"
@@ -188,7 +187,7 @@ def webhooks(
         mutate("pods", pods, rules=[create_pod], **scoped())
     if policy.pod_sections:
         # In warn mode a pod's owner gets an Event.
-        side_effects = "NoneOnDryRun" if policy.warning else "None"
+        side_effects = "NoneOnDryRun" if policy.tried_pod_sections else "None"
         resize = [rule("UPDATE", "", ["pods/resize"])] if any(each.resizes for each in needs) else []
         validate("pods", pods, rules=[create_pod, *resize], sideEffects=side_effects, **scoped())
         validate("workloads", "Ignore", rules=_workload_rules("CREATE"), **scoped())
@@ -207,16 +206,16 @@ def webhooks(
             by_others = scoped(
                 not_a_scheduler=cel.negated(cel.matches_any("request.userInfo.?username.orValue('')", schedulers))
             )
-            failure = chosen if section.enforces_anything else "Ignore"
+            failure = chosen if any(each.id == section.id for each in policy.enforcing.sections) else "Ignore"
             validate("bindings", failure, rules=[rule("CREATE", "", ["pods/binding", "bindings"])], **by_others)
-    if node_sections := [section for section in policy.sections if isinstance(section, NodeSection)]:
+    if policy.node_sections:
         nodes = options.node_failure_policy
         mutate("nodes", nodes, rules=[rule("CREATE", "", ["nodes"])])
-        keys = [key for section in node_sections for key in section.guarded_annotations]
+        keys = [key for section in policy.node_sections for key in section.guarded_annotations]
         guarded = ["spec.?taints", *(f"metadata.?annotations[?'{key}']" for key in keys)]
         changed = _only_if(taints_or_annotations_changed=" || ".join(map(_changed, guarded)))
         validate("node-updates", nodes, rules=[rule("UPDATE", "", ["nodes", "nodes/status"])], **changed)
-        if tampering := [each for section in node_sections if (each := section.tampering())]:
+        if tampering := [each for section in policy.enforcing.node_sections if (each := section.tampering())]:
             updates = [rule("UPDATE", "", ["nodes", "nodes/status"])]
             validate(NODE_MARKS, "Fail", rules=updates, **_only_if(tampered_with=" || ".join(tampering)))
     return {kinds.MUTATING: mutating, kinds.VALIDATING: validating + (guards or [])}

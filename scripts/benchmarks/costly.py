@@ -1,6 +1,6 @@
-"""Reviews of the objects that cost most to judge, each of which breaks the policy."""
+"""The objects and the policies that cost most to judge. Each object breaks the policy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from benchmarks.reviews import with_spec
 from devcluster.client import Object
@@ -35,6 +35,32 @@ OBJECTS: dict[str, Callable[[Object, int], Object]] = {
             {"key": "example.com/sandbox", "value": str(index), "effect": "NoExecute"} for index in range(count)
         ],
     ),
+    "resources": lambda review, count: with_spec(
+        review, containers=[*_LARGE, {"name": "b", "resources": {"limits": {f"a.io/r{n}": "1" for n in range(count)}}}]
+    ),
     "affinity terms": _terms,
     "templates": _templates,
 }
+
+
+def rule_sets(count: int) -> Iterator[tuple[str, Object]]:
+    """Sections with so many rules, of which each must look at every pod."""
+
+    def rules(settings: Callable[[int], Object]) -> Object:
+        return {"rules": [{"name": f"r{index}", **settings(index)} for index in range(count)]}
+
+    def labelled(index: int) -> Object:
+        return {"podSelector": {"matchLabels": {f"team-{index}": "yes"}}}
+
+    def caps(index: int) -> Object:
+        return {"maxPod": {"cpu": f"{6000 - index}m"}, "maxContainer": {"cpu": f"{5000 - index}m"}}
+
+    yield "caps", {"requests": rules(caps)}
+    yield "caps in warn mode", {"requests": rules(caps) | {"mode": "warn"}}
+    yield "clamps", {"requests": rules(lambda index: caps(index) | {"onExcess": "clamp"})}
+    yield "caps by label", {"requests": rules(lambda index: caps(index) | {"match": labelled(index)})}
+    yield "caps unless labelled", {"requests": rules(lambda index: caps(index) | {"exclude": [labelled(index)]})}
+    yield "placements", {"placement": rules(lambda index: {"tolerations": [{"key": f"k{index}", "operator": "Exists"}]})}
+    allowed = {"namespaces": ["*-0"]}
+    reserved = rules(lambda index: {"key": "example.com/sandbox", "allow": allowed | labelled(index)})
+    yield "reservations", {"reservedTaints": reserved}

@@ -1,65 +1,106 @@
-"""What ordinary reviews suffer while another client sends the costliest objects."""
+"""What large and costly objects do to other reviews."""
 
-import itertools
+import asyncio
 import json
-import threading
+import ssl
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from statistics import median
+
+import aiohttp
+import yaml
 
 from benchmarks import costly, nodes, reviews
 from benchmarks.setting import CLASSES, POLICY, Row, Setting, namespaces
+from devcluster.client import Object
 from devcluster.replica import Replica
-from webhooks.errors import UserError
 from webhooks.registration import TIMEOUT_SECONDS
 
 # The API server takes a request of 3 MiB.
-_BYTES, _SENDERS, _ROUNDS, _SECONDS = 3 * 2**20, 2, 3, 6
+_BYTES, _RULES, _AT_ONCE = 3 * 2**20, 1000, 500
+# The costliest are those just inside the budget, which these steps come close to.
+_COUNTS = (10, 100, 300, 550, 1000, 2000, 4000, 8000)
 
 
-def _largest(setting: Setting) -> Iterator[bytes]:
+def _bytes(review: Object) -> bytes:
+    return json.dumps(review, separators=(",", ":")).encode()
+
+
+def _costly(setting: Setting) -> Iterator[tuple[str, bytes]]:
     review = reviews.in_namespace(setting.review, "batch-0")
-    for make in costly.OBJECTS.values():
-        few, more = (len(json.dumps(make(review, count), separators=(",", ":"))) for count in (10_000, 11_000))
-        yield json.dumps(make(review, _BYTES * 1000 // (more - few)), separators=(",", ":")).encode()
+    for part, make in costly.OBJECTS.items():
+        few, more = (len(_bytes(make(review, count))) for count in (10_000, 11_000))
+        for count in (*_COUNTS, _BYTES * 1000 // (more - few)):
+            request = make(review, count)["request"]
+            update = request | {"operation": "UPDATE", "oldObject": request["object"], "subResource": "resize"}
+            yield f"{count:,} {part}", _bytes(review | {"request": request})
+            yield f"an update of {count:,} {part}", _bytes(review | {"request": update})
+
+
+def _session(setting: Setting) -> aiohttp.ClientSession:
+    tls = ssl.create_default_context(cafile=setting.cert_dir / "ca.crt")
+    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=tls, limit=0))
+
+
+async def _post(session: aiohttp.ClientSession, url: str, body: bytes) -> tuple[float, Object]:
+    started = time.perf_counter()
+    async with session.post(url, data=body, raise_for_status=True) as response:
+        answer = json.loads(await response.read())["response"]
+    return time.perf_counter() - started, answer
+
+
+async def _waits(setting: Setting, url: str, bodies: list[tuple[str, bytes]]) -> list[tuple[float, float, str]]:
+    """For each body: the longest that a review sent beside it waited, and how long its own answer took."""
+    beside, found = _bytes(reviews.in_namespace(setting.review, "kube-system")), []
+    async with _session(setting) as session:
+        for route in ("mutate", "validate"):
+            for name, body in bodies:
+                slow, waits = asyncio.create_task(_post(session, f"{url}/{route}", body)), [0.0]
+                while not slow.done():
+                    waits.append((await _post(session, f"{url}/mutate", beside))[0])
+                found.append((max(waits), slow.result()[0], name))
+    return found
+
+
+async def _burst(setting: Setting, url: str, kibibytes: int) -> list[tuple[float, int]]:
+    """For each of five turns: the seconds that all took, and how many were admitted and patched."""
+    review = reviews.in_namespace(setting.review, "team-1")
+    container = {"name": "app", "env": [{"name": "OPTION", "value": "x" * 100}]}
+    missing = kibibytes * 1024 - len(_bytes(reviews.with_spec(review, containers=[container])))
+    body = _bytes(reviews.with_spec(review, containers=[container | {"env": container["env"] * (missing // 128)}]))
+    turns = []
+    async with _session(setting) as session:
+        for _ in range(5):
+            started = time.perf_counter()
+            answers = await asyncio.gather(*(_post(session, f"{url}/mutate", body) for _ in range(_AT_ONCE)))
+            good = sum(answer["allowed"] and "patch" in answer for _, answer in answers)
+            turns.append((time.perf_counter() - started, good))
+    return turns
 
 
 def measure(setting: Setting) -> Iterator[Row]:
-    corpus, bodies, policy = reviews.varied(setting), list(_largest(setting)), setting.home / "policy.yaml"
-    policy.write_text(f"{POLICY.read_text()}fit: {{mode: enforce}}\n")
     items = [*CLASSES, *namespaces(), *map(nodes.realistic_node, range(100)), *nodes.pools_and_daemon_sets()]
     snapshot = setting.write("cluster.json", {"apiVersion": "v1", "kind": "List", "items": items})
-    flags = [f"--policy={policy}", f"--cluster={snapshot}", f"--cert-dir={setting.cert_dir}"]
-    turns, waits, late = itertools.cycle(bodies), list[float](), list[bool]()
-    with Replica(setting.home, flags) as replica, ThreadPoolExecutor(_SENDERS) as pool:
-        url = f"{replica.ready().url}/validate"
+    base, bodies = yaml.safe_load(POLICY.read_text()) | {"fit": {"mode": "enforce"}}, list(_costly(setting))
 
-        def harass(done: threading.Event) -> None:
-            while not done.is_set():
-                started, response = time.perf_counter(), reviews.ask(setting, url, next(turns))
-                waits.append(time.perf_counter() - started)
-                late.append("in time" in str(response.get("status") or response.get("warnings")))
-                if response["allowed"] and not late[-1]:
-                    raise UserError("a costly object that breaks the policy was allowed")
+    def serving(policy: Object) -> Replica:
+        file = setting.write("policy.json", policy)
+        return Replica(setting.home, [f"--policy={file}", f"--cluster={snapshot}", f"--cert-dir={setting.cert_dir}"])
 
-        quiet, harassed = [], []
-        for _ in range(_ROUNDS):
-            quiet.append(reviews.send(setting, url, corpus, _SECONDS).p99_ms)
-            done = threading.Event()
-            senders = [pool.submit(harass, done) for _ in range(_SENDERS)]
-            try:
-                harassed.append(reviews.send(setting, url, corpus, _SECONDS).p99_ms)
-            finally:
-                done.set()
-            for sender in senders:
-                sender.result()
-    result = f"{median(harassed) / median(quiet):.1f}x ({median(harassed):.1f} against {median(quiet):.1f} ms)"
-    yield Row("p99 of ordinary reviews beside objects of 3 MiB, against without them", result)
-    result = f"{max(waits):.1f} s; {sum(late)} of {len(late)} were `TooCostly`"
-    yield Row(
-        "The slowest answer to such an object",
-        result,
-        f"under the {TIMEOUT_SECONDS} s timeout",
-        max(waits) < TIMEOUT_SECONDS,
-    )
+    with serving(base) as replica:
+        small, large = (asyncio.run(_burst(setting, replica.ready().url, size)) for size in (58, 66))
+    share = median(each[0] for each in small) / median(each[0] for each in large)
+    good = min(each[1] for each in large)
+    result = f"{good} admitted and patched, at {share:.2f} of the rate"
+    yield Row(f"{_AT_ONCE} pods of 66 KiB at once, beside 58 KiB", result, "all, at 0.8", good == _AT_ONCE and share >= 0.8)
+
+    found = []
+    for rules, sections in costly.rule_sets(_RULES):
+        with serving(base | sections) as replica:
+            waits = asyncio.run(_waits(setting, replica.ready().url, bodies))
+        found += [(wait, own, f"{name} under {rules}") for wait, own, name in waits]
+    wait, _, name = max(found)
+    measure = f"The longest that an object of up to 3 MiB holds up other reviews, under {_RULES:,} rules"
+    yield Row(measure, f"{wait * 1000:.0f} ms ({name})", "at most 250 ms", wait <= 0.25)
+    _, own, name = max(found, key=lambda each: each[1])
+    yield Row("The slowest answer to such an object", f"{own:.1f} s ({name})", f"under {TIMEOUT_SECONDS} s", own < TIMEOUT_SECONDS)

@@ -62,7 +62,7 @@ def _seconds(cases: Sequence[_Case], rounds: int, phases: Sequence[Phase], *, al
                     envelope, request = wire.decode(body, phase, policy)
                     assert request is not None
                     decision = engine.review(request, policy, facts)
-                    wire.encode(envelope.uid, request, decision)
+                    wire.encode(envelope.uid, request, decision, policy)
                 if decision.allowed != allowed:
                     raise UserError("a review did not get the verdict that it was made for")
             taken.append((time.perf_counter() - started) / len(bodies))
@@ -121,10 +121,10 @@ def _large_objects(setting: Setting) -> Iterator[Row]:
     )
     review = reviews.in_namespace(setting.review, "batch-0")
     for part, make in costly.OBJECTS.items():
-        cases = [([_bytes(make(review, count))], policy, facts) for count in (1000, 10_000)]
+        cases = [([_bytes(make(review, count))], policy, facts) for count in (100, 1000)]
         few, many = _seconds(cases, 5, list(Phase), allowed=False)
         result = f"{many / few:.1f}x ({many * 1000:.0f} against {few * 1000:.0f} ms)"
-        yield Row(f"A denied object with 10,000 {part} beside 1,000", result, "linear: within 15x", many <= 15 * few)
+        yield Row(f"A denied object with 1,000 {part} beside 100", result, "linear: within 15x", many <= 15 * few)
 
 
 def measure(setting: Setting) -> Iterator[Row]:

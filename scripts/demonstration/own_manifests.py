@@ -7,7 +7,7 @@ from devcluster.client import Object, manifest
 from devcluster.control_plane import ControlPlane
 from devcluster.replica import Replica
 from webhooks.cli.terminal import complain
-from webhooks.dryrun import reading, sources
+from webhooks.dryrun.repository import documents, sources
 from webhooks.dryrun.results import Report
 from webhooks.errors import FileError, UserError
 from webhooks.facts import FACT_KINDS
@@ -22,7 +22,7 @@ def read_all(paths: list[str]) -> list[Manifest]:
     found = []
     for source in sources.find(paths, report):
         try:
-            found += [each.manifest for each in reading.objects_in(source) if all(each.manifest.type_meta)]
+            found += [each.manifest for each in documents.objects_in(source) if all(each.manifest.type_meta)]
         except FileError as error:
             report.errors.append(error)
     for fault in report.errors:

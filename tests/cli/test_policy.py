@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.command import assert_refused, kube_admit
 from tests.support.objects import EXAMPLES, container, pod, policy_text, priority_class
-from webhooks.dryrun.policy_tests import running
+from webhooks.dryrun.policy_tests import runner
 from webhooks.manifests.files import to_yaml
 
 OLD = """
@@ -82,7 +82,7 @@ def test_a_failing_case_shows_expected_beside_actual_and_unreached_rules_are_nam
 )
 def test_a_test_that_cannot_fail_is_an_error(home, text, words):
     (home / "test.yaml").write_text(text)
-    run = running.run([str(home / "test.yaml")], None)
+    run = runner.run([str(home / "test.yaml")], None)
     assert (run.cases, words in str(*run.errors)) == ([], True)
 
 

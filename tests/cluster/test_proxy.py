@@ -1,7 +1,7 @@
 import pytest
 from yarl import URL
 
-from webhooks.cluster.proxy import from_environment
+from webhooks.cluster.client.proxy import from_environment
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@ import pytest
 
 from tests.support.deciding import KINDS, facts_of, policy_of, reasons, subject_of
 from tests.support.objects import container, node, pod, workload
-from webhooks.dryrun import audit_report
 from webhooks.dryrun.api_server import ApiServer
 from webhooks.dryrun.audit import Audit
-from webhooks.dryrun.text_report import Lines
+from webhooks.dryrun.reports import audit_text
+from webhooks.dryrun.reports.text import Lines
 from webhooks.messages.text import Paint
 
 NODES = """
@@ -74,9 +74,10 @@ def test_text_sets_patches_apart_from_denials_and_folds_nodes():
         audit.add_node(subject_of(node(f"n{index:02}")))
     for cpu in (1, 9):
         audit.add_pod(subject_of(pod(container(cpu=cpu), name=f"p{cpu}")))
-    denied, patched, nodes, *_ = audit_report.render(audit.report(), Lines(Paint(enabled=False))).split("\n\n")
+    denied, patched, drifted, nodes, *_ = audit_text.render(audit.report(), Lines(Paint(enabled=False))).split("\n\n")
     assert denied.startswith("Would be denied\nDENY Pod team/p9")
     assert patched.startswith("Would be patched\nok   Pod team/p1  1 pod\n  injects  priorityClassName")
+    assert drifted.startswith("Drifted\nWARN Pod team/p1  1 pod\n  warning  priority/a: it runs without the patch")
     assert nodes.splitlines()[1:] == [
         "WARN 40 nodes (n00, n01, n02 and 37 more): nodeIdentity: nobody checked who registered this node. "
         "Replace it, or confirm its taints by hand"

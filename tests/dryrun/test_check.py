@@ -17,8 +17,9 @@ from tests.support.objects import (
     runtime_class,
     workload,
 )
-from webhooks.dryrun import ci_reports, data_reports, text_report
 from webhooks.dryrun.check import Options, check
+from webhooks.dryrun.reports import ci, data
+from webhooks.dryrun.reports.text import Lines
 from webhooks.manifests.files import to_yaml
 from webhooks.messages.text import Paint
 
@@ -144,12 +145,12 @@ def test_any_damage_to_manifests_still_gives_every_report(tmp_path_factory, valu
     path = tmp_path_factory.getbasetemp() / "damaged.yaml"
     path.write_text(to_yaml(values))
     report = check([str(path)], policy_of(EVERYTHING), facts_of(node("n2", cpu=4)))
-    assert json.loads(data_reports.as_json(report))["summary"] == report.summary
-    assert len(list(yaml.compose_all(data_reports.as_yaml(report), yaml.CBaseLoader))) == len(report.objects)
+    assert json.loads(data.as_json(report))["summary"] == report.summary
+    assert len(list(yaml.compose_all(data.as_yaml(report), yaml.CBaseLoader))) == len(report.objects)
     for text in (
-        text_report.Lines(Paint(enabled=False), 80).results(report),
-        ci_reports.as_github(report),
-        ci_reports.as_junit(report, strict=True),
+        Lines(Paint(enabled=False), 80).results(report),
+        ci.as_github(report),
+        ci.as_junit(report, strict=True),
     ):
         assert text.replace("\n", "").isprintable()
 
@@ -179,5 +180,5 @@ def test_several_processes_give_the_report_that_one_does(tmp_path):
         values = [pod(container(cpu=index % 12), name=f"p{index}"), workload("Job", LARGE), manifest("Service", "s")]
         (tmp_path / f"{index}.yaml").write_text(to_yaml(values) + ("---\na: [" if index == 7 else ""))
     one, two = (check([str(tmp_path)], policy_of(CAP), facts_of(), Options(workers=count)) for count in (1, 2))
-    assert data_reports.as_json(one) == data_reports.as_json(two)
+    assert data.as_json(one) == data.as_json(two)
     assert (two.summary, len(two.errors)) == ({"checked": 80, "denied": 49, "warned": 0, "skipped": 40}, 1)

@@ -5,8 +5,8 @@ import pytest
 from tests.support.custom import custom, ray_cluster, template
 from tests.support.deciding import Judge, applied, facts_of, policy_of, reasons
 from tests.support.objects import exists, node, pod, workload
-from webhooks.dryrun import data_reports
 from webhooks.dryrun.check import check
+from webhooks.dryrun.reports import data
 from webhooks.manifests import files
 
 CAP = "requests: {rules: [{name: cap, maxPod: {cpu: 8}}]}"
@@ -71,7 +71,7 @@ def test_every_template_in_real_manifests_is_judged(custom_kinds_folder):
 
 def test_json_has_one_result_with_a_pod_for_each_template(checked):
     report = checked([ray_cluster(a=1, b=2)], policy="priority: {rules: [{name: a, default: system-node-critical}]}")
-    (result,) = json.loads(data_reports.as_json(report))["results"]
+    (result,) = json.loads(data.as_json(report))["results"]
     paths = ["spec.headGroupSpec.template", "spec.workerGroupSpecs[0].template", "spec.workerGroupSpecs[1].template"]
     assert [each["path"] for each in result["pods"]] == paths
     assert (result["patch"], result["admitted"]) == (result["pods"][0]["patch"], result["pods"][0]["admitted"])

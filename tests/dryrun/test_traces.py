@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.deciding import facts_of, policy_of, reasons
 from tests.support.objects import container, manifest, namespace, pod, workload
-from webhooks.dryrun import data_reports
 from webhooks.dryrun.check import Options, check
+from webhooks.dryrun.reports import data
 from webhooks.manifests.files import to_yaml
 
 CAP = "requests: {rules: [{name: cap, maxPod: {cpu: 8}}]}"
@@ -17,7 +17,7 @@ TEXT = to_yaml([LARGE])
 
 
 def test_json_names_what_was_skipped(checked, tmp_path):
-    (skipped,) = json.loads(data_reports.as_json(checked([pod(), manifest("Service", "web")])))["skipped"]
+    (skipped,) = json.loads(data.as_json(checked([pod(), manifest("Service", "web")])))["skipped"]
     place = {"file": str(tmp_path / "in.yaml"), "line": 11}
     assert skipped == place | {"apiVersion": "v1", "kind": "Service", "name": "web", "why": "its kind makes no pods"}
 

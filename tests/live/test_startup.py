@@ -12,8 +12,7 @@ from devcluster.processes import free_port, wait_for
 from tests.live.cluster import CONFIGURATIONS, kubelet
 from tests.support.command import assert_refused
 from tests.support.objects import container, manifest, node, pod
-from webhooks.cluster import kubeconfig
-from webhooks.cluster.client import connect
+from webhooks.cluster.client import connect, kubeconfig
 from webhooks.cluster.live_facts import who_am_i
 
 CAP = "requests: {rules: [{name: cap, maxPod: {cpu: 8}}]}"

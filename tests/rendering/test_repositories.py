@@ -12,7 +12,7 @@ from devcluster.binaries import binary
 from tests.support.command import kube_admit
 from tests.support.custom import ray_cluster
 from tests.support.objects import container, pod, policy_text, workload
-from webhooks.dryrun import rendering
+from webhooks.dryrun.repository import rendering
 from webhooks.manifests.files import to_yaml
 
 POLICY = """

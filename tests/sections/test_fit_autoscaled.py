@@ -6,12 +6,12 @@ import pytest
 from devcluster.client import manifest
 from tests.support.deciding import Judge, applied, facts_of, policy_of, reasons
 from tests.support.objects import container, exists, limit_range, node, node_pool, pod, priority_class, taint, workload
+from webhooks.dryrun.pool_survey import pools_of
 from webhooks.errors import FileError
 from webhooks.facts.shape import ANY_OR_NONE
 from webhooks.kube import kinds
 from webhooks.kube.objects import Name, Requirement
 from webhooks.manifests.files import to_yaml
-from webhooks.sections.fit.survey import pools_of
 
 ENFORCE, COUNTING = "fit: {mode: enforce}", "fit: {mode: enforce, countDaemonSets: true}"
 SMALL = node("small", cpu=2, memory="8Gi", labels={"kubernetes.io/os": "linux"})

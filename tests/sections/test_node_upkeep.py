@@ -2,8 +2,8 @@ import pytest
 
 from tests.support.deciding import policy_of, subject_of
 from tests.support.objects import QUARANTINE, node
-from webhooks.sections.node_identity.marks import STARTUP_TAINTS, PendingTaint
-from webhooks.sections.node_identity.upkeep import lift, repair
+from webhooks.cluster.nodes.upkeep import lift, repair
+from webhooks.review.node_marks import STARTUP_TAINTS, PendingTaint
 
 RULE = "nodeIdentity: {rules: [{name: a, %s: [{key: k, effect: NoSchedule}]}]}"
 
@@ -17,7 +17,7 @@ def test_a_recorded_taint_that_no_longer_waits_for_anything(policy, is_lifted):
     recorded = {STARTUP_TAINTS: '[{"rule": "a", "key": "k", "effect": "NoSchedule"}]'}
     change = lift(
         subject_of(node("n1", "k:NoSchedule", annotations=recorded)),
-        policy_of(policy).node_identity,
+        policy_of(policy),
         {},
         {PendingTaint("a", "k", "NoSchedule")},
     )
@@ -26,9 +26,7 @@ def test_a_recorded_taint_that_no_longer_waits_for_anything(policy, is_lifted):
 
 def test_a_record_that_names_the_quarantine_taint_does_not_lift_it():
     recorded = {STARTUP_TAINTS: '[{"rule": "a", "key": "kube-admit.io/unverified", "effect": "NoSchedule"}]'}
-    change = lift(
-        subject_of(node("n1", QUARANTINE, annotations=recorded)), policy_of("nodeIdentity: {}").node_identity, {}, set()
-    )
+    change = lift(subject_of(node("n1", QUARANTINE, annotations=recorded)), policy_of("nodeIdentity: {}"), {}, set())
     assert ([str(taint) for taint in change.taints], change.annotations) == ([QUARANTINE], {})
 
 
@@ -37,9 +35,10 @@ def test_a_record_that_names_the_quarantine_taint_does_not_lift_it():
     [
         ("{unmatched: allow}", []),
         ("{unmatched: deny}", [QUARANTINE]),
-        ("{unmatched: deny, rules: [{name: a, mode: warn, taints: [{key: k, effect: NoSchedule}]}]}", []),
+        ("{unmatched: deny, rules: [{name: a, mode: warn, taints: [{key: k, effect: NoSchedule}]}]}", [QUARANTINE]),
+        ("{unmatched: deny, rules: [{name: a, taints: [{key: k, effect: NoSchedule}]}]}", ["k:NoSchedule"]),
     ],
 )
-def test_repair_quarantines_only_a_node_that_no_rule_matches(section, taints):
-    change = repair(subject_of(node("n1")), policy_of(f"nodeIdentity: {section}").node_identity)
+def test_repair_quarantines_only_a_node_that_no_enforcing_rule_matches(section, taints):
+    change = repair(subject_of(node("n1")), policy_of(f"nodeIdentity: {section}"))
     assert list(map(str, change.taints)) == taints

@@ -70,9 +70,8 @@ def test_after_sigterm_it_is_unready_but_serves_on_and_asks_clients_to_hang_up(o
 async def test_a_refused_pair_is_parsed_once(tmp_path, monkeypatch):
     good, other = (rotation.first_state(["127.0.0.1"], datetime.now(UTC)) for _ in range(2))
     folder.write(tmp_path, good.bundle, good.leaf, overwrite=False)
-    source = certificates.FromFolder(
-        certificates.Served(SwappableContext(), Metrics()), tmp_path, None, asyncio.Event()
-    )
+    source = certificates.FromFolder(certificates.Served(SwappableContext(), Metrics()), tmp_path, None)
+    await source.start()
     (tmp_path / "tls.key").write_bytes(other.leaf.key_pem)
     polls, parses = Mock(wraps=folder.contents), Mock(wraps=folder.read_leaf)
     monkeypatch.setattr(folder, "contents", polls)

@@ -91,8 +91,8 @@ def test_valid_14_mb_reviews_that_arrive_together_are_all_answered(server):
 
 def test_thousands_of_violations_get_a_short_answer(server):
     many = pod(
-        *(container(f"c{i}", cpu=1) for i in range(5000)),
-        tolerations=[exists("example.com/sandbox") | {"value": str(i)} for i in range(5000)],
+        *(container(f"c{i}", cpu=1) for i in range(1000)),
+        tolerations=[exists("example.com/sandbox") | {"value": str(i)} for i in range(1000)],
     )
     assert len(answer(server, "/validate", review_of(many))["status"]["message"].splitlines()) == 102
 

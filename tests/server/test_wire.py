@@ -1,23 +1,23 @@
+import asyncio
 import json
 import random
+from types import SimpleNamespace
 
 from aiohttp.test_utils import RawTestServer
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import generated
+from tests.support.custom import ray_cluster
 from tests.support.damage import damaged
 from tests.support.deciding import facts_of
-from tests.support.objects import ROOT, container, namespace, node, pod, workload
+from tests.support.objects import ROOT, container, manifest, namespace, node, pod, workload
 from tests.support.reviews import review_of
-from webhooks import engine
-from webhooks.kube import kinds
-from webhooks.kube.objects import Name, PriorityClass
 from webhooks.kube.quantity import QuantityError
 from webhooks.review.decision import Decision
 from webhooks.review.finding import Finding, Outcome
 from webhooks.review.request import Phase
-from webhooks.server import webhook, wire
+from webhooks.server import answers, wire
 from webhooks.server.metrics import MOST_VIOLATION_SERIES, Metrics
 from webhooks.server.policy_file import PolicyFile
 from webhooks.server.webhook import Webhook
@@ -40,17 +40,17 @@ def seed_reviews():
             review_of(workload("CronJob", value)),
             review_of(value, value, subResource="resize"),
         )
-    yield from (review_of(nodes[0]), review_of(nodes[0], nodes[0]))
+    yield from (review_of(nodes[0]), review_of(nodes[0], nodes[0]), review_of(ray_cluster(a=9), ray_cluster(a=10)))
+    yield review_of(manifest("Binding", "p", "guest-1", target={"name": "p-0"}), subResource="binding")
 
 
 @given(st.sampled_from(list(seed_reviews())).flatmap(damaged), st.sampled_from(Phase))
 def test_any_damage_to_a_review_gives_an_answer_or_a_400(review, phase):
     try:
-        envelope, request = wire.decode(json.dumps(review).encode(), phase, POLICY.policy)
-        decision = engine.review(request, POLICY.policy, FACTS) if request else wire.not_judged(envelope)
+        answer = asyncio.run(answers.answer(json.dumps(review).encode(), phase, POLICY.policy, FACTS))
     except (wire.BadReview, QuantityError):
         return
-    response = json.loads(wire.encode(envelope.uid, request, decision))["response"]
+    response = json.loads(answer.reply)["response"]
     assert response["uid"] == review["request"]["uid"]
     assert all(each.isprintable() for each in response.get("warnings", ()))
     assert "patch" not in response or (phase is Phase.MUTATE and response["allowed"])
@@ -60,7 +60,7 @@ async def test_our_own_failure_is_a_500_and_never_a_denial(aiohttp_client):
     async def broken(_):
         raise RuntimeError("hunter2")
 
-    client = await aiohttp_client(RawTestServer(Webhook(POLICY, FACTS, Metrics(), broken).handle))
+    client = await aiohttp_client(RawTestServer(Webhook(POLICY, FACTS, Metrics(), SimpleNamespace(read=broken)).handle))
     response = await client.post("/mutate", json=review_of(pod(priorityClassName="absent")))
     assert (response.status, "hunter2" in await response.text()) == (500, False)
 
@@ -74,33 +74,43 @@ def test_violations_are_counted_in_a_bounded_number_of_series():
     assert (len(counts), counts["(other)"]) == (MOST_VIOLATION_SERIES + 1, 50)
 
 
-def large(value):
-    value["metadata"]["annotations"] = {"padding": "x" * 70_000}
-    return value
+async def respond(review, phase=Phase.VALIDATE):
+    return json.loads((await answers.answer(json.dumps(review).encode(), phase, POLICY.policy, FACTS)).reply)[
+        "response"
+    ]
 
 
-async def test_a_large_review_is_judged_apart_with_the_same_answer_and_live_reads(aiohttp_client):
-    async def read(missing):
-        return [PriorityClass(Name(name), 5) for kind, name in missing if kind is kinds.PRIORITY_CLASS]
-
-    metrics = Metrics()
-    client = await aiohttp_client(RawTestServer(Webhook(POLICY, FACTS, metrics, read).handle))
-    for review in [*seed_reviews(), review_of(pod(priorityClassName="new")), review_of(pod(container(cpu="much")))]:
-        for route in ("/mutate", "/validate", "/guard"):
-            padded = review | {"request": review["request"] | {"padding": "x" * 70_000}}
-            replies = [await client.post(route, json=each) for each in (review, padded)]
-            inline, apart = [(each.status, await each.text()) for each in replies]
-            assert inline == apart
-    (family,) = (each for each in metrics.registry.collect() if each.name == "kube_admit_decisions")
-    assert {each.value % 2 for each in family.samples} == {0}
+async def test_size_alone_changes_no_answer():
+    for review in seed_reviews():
+        padded = review | {"request": review["request"] | {"padding": "x" * 70_000}}
+        for phase in Phase:
+            assert await respond(review, phase) == await respond(padded, phase)
 
 
-async def test_running_out_of_time_never_passes_a_pod(aiohttp_client, monkeypatch):
-    monkeypatch.setattr(webhook, "JUDGING_SECONDS", 0)
-    client = await aiohttp_client(RawTestServer(Webhook(POLICY, FACTS, Metrics(), None).handle))
-    answers = []
-    for value in (pod(), workload("Job", pod()), pod(namespace="kube-system")):
-        answers.append((await (await client.post("/validate", json=review_of(large(value)))).json())["response"])
-    assert [each["allowed"] for each in answers] == [False, True, True]
-    assert answers[0]["status"]["details"]["causes"][0]["reason"] == "TooCostly"
-    assert "could not be judged in time" in answers[1]["warnings"][0]
+async def test_a_pod_past_the_budget_is_denied_and_its_workload_is_warned():
+    many = [container(f"c{index}") for index in range(12_000)]
+    values = pod(*many), workload("Job", pod(*many)), pod(*many, namespace="kube-system")
+    denied, warned, exempt = [await respond(review_of(value)) for value in values]
+    assert [each["allowed"] for each in (denied, warned, exempt)] == [False, True, True]
+    assert denied["status"]["details"]["causes"][0]["reason"] == "TooCostly"
+    assert "this template is not judged" in warned["warnings"][0]
+
+
+async def test_other_reviews_are_answered_between_the_pods_of_a_workload(monkeypatch):
+    monkeypatch.setattr(answers, "_TURN_SECONDS", 0)
+    slow = asyncio.create_task(respond(review_of(ray_cluster(**{f"g{index}": 99 for index in range(50)}))))
+    await asyncio.sleep(0)
+    assert (await respond(review_of(pod()), Phase.MUTATE))["uid"]
+    assert not slow.done()
+    assert not (await slow)["allowed"]
+
+
+def test_warnings_stay_whole_within_what_the_api_server_passes_on():
+    many = [Finding("requests/cap", "R", Outcome.WARN, f"{'x' * 300} advice {index}") for index in range(40)]
+    last = Finding("fit", "Other", Outcome.WARN, f"{'y' * 5000} its advice")
+    warnings = json.loads(wire.encode("", None, Decision(warnings=[*many, last]), POLICY.policy))["response"][
+        "warnings"
+    ]
+    assert sum(map(len, warnings)) < 2600
+    assert (warnings[0], warnings[1][-10:]) == (many[0].message, "its advice")
+    assert warnings[-1].startswith(f"and {42 - len(warnings)} more")

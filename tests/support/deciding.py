@@ -11,6 +11,7 @@ from webhooks.kube.kinds import Kind
 from webhooks.kube.objects import UserInfo
 from webhooks.review.request import SUBJECT_TYPES, Phase, Request
 from webhooks.review.templates import read_custom
+from webhooks.review.trace import Trace
 from webhooks.sections import parse_policy
 
 KINDS = {kind.name: kind for kind in (*SUBJECT_TYPES, *FACT_TYPES)}
@@ -61,11 +62,19 @@ class Judge:
     def validate(self, value, **options):
         return self._review(Phase.VALIDATE, value, **options)
 
+    def guard(self, value, **options):
+        return self._review(Phase.GUARD, value, **options)
+
+    def rules_applied_to(self, value):
+        trace = Trace()
+        self.create(value, trace=trace)
+        return {rule for steps in trace.steps.values() for rule, step in steps.items() if step.applied}
+
     def patched(self, value, **options):
         return applied(value, self.mutate(value, **options).patch)
 
-    def create(self, value, time=None):
+    def create(self, value, time=None, trace=None):
         """Through the whole chain, built-in plugins included."""
         return ApiServer(self.policy, self.facts, time=time).create(
-            KINDS[value["kind"]], subject_of(value), value["metadata"].get("namespace", "")
+            KINDS[value["kind"]], subject_of(value), value["metadata"].get("namespace", ""), trace
         )

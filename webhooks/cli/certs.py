@@ -42,7 +42,7 @@ def status(
 ) -> None:
     """Show the Secret's certificates. Exits 1 if the leaf has expired."""
     from certs.issuing import fingerprint, parse_bundle
-    from webhooks.cluster.secret import CertificateSecret
+    from webhooks.cluster.certificates.secret import CertificateSecret
 
     state = options.with_cluster(kubeconfig, context, lambda api: CertificateSecret(api, install_namespace).read())
     pairs, hosts = {"leaf": state.leaf, "ca": state.authority}, sorted(state.leaf.hosts)
@@ -71,12 +71,12 @@ def rotate(
     context: options.Context = None,
 ) -> None:
     """Replace the Secret's leaf. If this is interrupted, a replica finishes the job."""
-    from webhooks.cluster import rotating
+    from webhooks.cluster.certificates import manual_rotation
 
     options.with_cluster(
         kubeconfig,
         context,
-        lambda api: rotating.rotate(api, install_namespace, say, authority=ca, settle_seconds=settle),
+        lambda api: manual_rotation.rotate(api, install_namespace, say, authority=ca, settle_seconds=settle),
     )
 
 
@@ -88,7 +88,7 @@ def verify(
 ) -> None:
     """Have the API server shake hands with a replica afresh, using the registered trust. Exits 1 if it cannot."""
     from webhooks.cluster.client import Api
-    from webhooks.cluster.probe import why_registration_fails
+    from webhooks.cluster.configurations.probe import why_registration_fails
 
     async def ask(api: Api) -> tuple[str, str | None]:
         return str(api), await why_registration_fails(api, install_namespace)

@@ -40,8 +40,7 @@ def check(
     context: options.Context = None,
 ) -> None:
     """Dry-run manifests, with the cluster's own verdict."""
-    from webhooks.dryrun import workers
-    from webhooks.dryrun.check import Check, Options
+    from webhooks.dryrun.check import Check, Options, workers
     from webhooks.dryrun.results import Report
 
     if diff and output != "text":
@@ -77,7 +76,7 @@ def check(
 
 
 def _repair(report: "Report", *, write: bool) -> None:
-    from webhooks.dryrun import repairs
+    from webhooks.dryrun.check import repairs
 
     for repair in repairs.plan(report.results):
         if isinstance(repair, FileError):

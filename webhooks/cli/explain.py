@@ -38,10 +38,8 @@ def explain(
 ) -> None:
     """Say whether each rule applies to an object and why, what it changes, and how it counts."""
     from webhooks.dryrun import explain as explaining
-    from webhooks.dryrun import stored
     from webhooks.dryrun.api_server import ApiServer
     from webhooks.dryrun.check import Check, Options
-    from webhooks.kube.objects import Pod
 
     if bool(target) == bool(file):
         raise UserError("name one thing to explain: KIND/NAME, or -f FILE")
@@ -58,7 +56,6 @@ def explain(
         kind, value = await inventory.one(api, loaded, target or "", given_namespace or api.namespace)
         found_in = value.metadata.namespace
         facts = await source.live_facts(api, lambda: {found_in} - {""}) if is_live else source.facts()
-        value = stored.as_sent(value, loaded, facts) if isinstance(value, Pod) else stored.without_owner(value)
         return [explaining.explain(ApiServer(loaded, facts, user, moment), kind, value, found_in)]
 
     if file:

@@ -9,7 +9,6 @@ from webhooks.cli.terminal import complain
 from webhooks.errors import UserError
 from webhooks.facts import Facts
 from webhooks.facts.snapshot import read_snapshot
-from webhooks.kube import kinds
 from webhooks.kube.objects import UserInfo
 from webhooks.policy import Policy
 from webhooks.policy.exceptions import parse_time
@@ -23,8 +22,8 @@ Namespaces = Callable[[], set[str]]
 
 
 def _ready(policy: Policy, *, enforce: bool) -> Policy:
-    for caution in policy.cautions():
-        complain(str(caution), "warning")
+    for warning in policy.warnings():
+        complain(str(warning), "warning")
     return policy.enforcing_everything() if enforce else policy
 
 
@@ -46,8 +45,7 @@ def moment(at: str | None) -> float | None:
 
 
 def tell_of_unread(facts: Facts) -> None:
-    # A refusal of an optional kind does not show that the cluster has it, and `fit` says so where that matters.
-    if unread := ", ".join(sorted(kind.resource for kind in facts.unread - set(kinds.OPTIONAL))):
+    if unread := ", ".join(sorted(kind.resource for kind in facts.unread)):
         complain(f"you may not list {unread}; what rests on them is reported as UnknownFact", "warning")
 
 

@@ -43,9 +43,9 @@ def lint(
         errors = error.each()
     else:
         line_of = next(files.parse(policy, data)).line_of
-        cautions = lint_policy(loaded, source.facts(), inputs.moment(at) or time.time())
+        doubts = lint_policy(loaded, source.facts(), inputs.moment(at) or time.time())
         warnings = sorted(
-            (FileError(policy, line_of(each.path), str(each)) for each in cautions), key=lambda each: each.line or 0
+            (FileError(policy, line_of(each.path), str(each)) for each in doubts), key=lambda each: each.line or 0
         )
     found = {"error": errors, "warning": warnings}
     if output == "json":
@@ -72,9 +72,9 @@ def run_tests(
     strict: Annotated[bool, Option("--strict", help="Exit 1 if there is a rule that no case reaches.")] = False,
 ) -> None:
     """Run policy tests. They need no cluster."""
-    from webhooks.dryrun.policy_tests import reports, running
+    from webhooks.dryrun.policy_tests import reports, runner
 
-    run = running.run(paths, policy)
+    run = runner.run(paths, policy)
     if not (run.cases or run.errors):
         raise UserError("nothing was tested: there is no document of kind PolicyTest in these paths")
     if output == "text":

@@ -36,9 +36,10 @@ def register(
     context: options.Context = None,
 ) -> None:
     """Register the webhooks that the policy needs, and end a pause."""
-    from webhooks.cluster import live_facts, probe, registrar
+    from webhooks.cluster import live_facts
+    from webhooks.cluster.certificates.secret import read_trust
     from webhooks.cluster.client import Api
-    from webhooks.cluster.secret import read_trust
+    from webhooks.cluster.configurations import probe, registrar
 
     target = Target(install_namespace, service, url, service_port)
     chosen = Options(target, pod_failure_policy, node_failure_policy, owner_cluster_role)
@@ -90,8 +91,8 @@ def unregister(
     No server registers again until `register`. It takes register's --url and --service, and deletes the
     webhooks whatever they call.
     """
-    from webhooks.cluster import registrar
     from webhooks.cluster.client import Api
+    from webhooks.cluster.configurations import registrar
 
     async def delete(api: Api) -> None:
         if dry_run:

@@ -14,15 +14,15 @@ Output = Annotated[Format, Option("--output", "-o", help="The report's format.")
 
 
 def print_report(report: Report, output: Format, *, strict: bool) -> None:
-    from webhooks.dryrun import audit_report, ci_reports, data_reports
+    from webhooks.dryrun.reports import audit_text, ci, data
 
     renderers = {
-        "text": lambda: audit_report.render(report, terminal.lines()) + terminal.lines().summary(report),
-        "json": lambda: data_reports.as_json(report),
-        "yaml": lambda: data_reports.as_yaml(report),
-        "sarif": lambda: ci_reports.as_sarif(report),
-        "junit": lambda: ci_reports.as_junit(report, strict=strict),
-        "github": lambda: ci_reports.as_github(report),
+        "text": lambda: audit_text.render(report, terminal.lines()) + terminal.lines().summary(report),
+        "json": lambda: data.as_json(report),
+        "yaml": lambda: data.as_yaml(report),
+        "sarif": lambda: ci.as_sarif(report),
+        "junit": lambda: ci.as_junit(report, strict=strict),
+        "github": lambda: ci.as_github(report),
     }
     terminal.emit(renderers[output]())
     if output == "yaml" and not report.is_audit:

@@ -48,7 +48,8 @@ def serve(
     """Answer the API server's admission reviews."""
     import uvloop
 
-    from webhooks.server.lifecycle import Server, Settings
+    from webhooks.server.lifecycle import Server
+    from webhooks.server.settings import Settings
 
     target = Target(install_namespace, service, url, service_port)
     settings = Settings(
@@ -70,4 +71,7 @@ def serve(
         watch_seconds=watch_seconds,
     )
     logs.start(log_level)
-    uvloop.run(Server(settings).run())
+    try:
+        uvloop.run(Server(settings).run())
+    finally:
+        logs.flush()

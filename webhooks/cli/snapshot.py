@@ -22,10 +22,10 @@ def snapshot(
 ) -> None:
     """Print the cluster's facts, for `check --cluster`."""
     from webhooks.cluster.live_facts import list_facts
+    from webhooks.dryrun.pool_survey import pools_of
     from webhooks.facts import shape_of
     from webhooks.facts.snapshot import to_list
     from webhooks.manifests.files import to_json, to_yaml
-    from webhooks.sections.fit.survey import pools_of
 
     async def survey(api: "Api") -> dict[str, object]:
         if entries := pools_of([shape_of(node) async for node in api.each(kinds.NODE, Node)]):

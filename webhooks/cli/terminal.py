@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from typing import TextIO, TypeVar
 
-from webhooks.dryrun.text_report import Lines
+from webhooks.dryrun.reports.text import Lines
 from webhooks.messages.text import Paint, printable
 
 T = TypeVar("T")

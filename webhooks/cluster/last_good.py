@@ -1,8 +1,7 @@
 """The last policy that loaded, kept in the cluster so that a new replica can start after a bad edit."""
 
-from webhooks.cluster import events, registrar
 from webhooks.cluster.client import Api, ignoring
-from webhooks.cluster.inventory import POLICY_CONFIG_MAP
+from webhooks.cluster.configurations import registrar
 from webhooks.kube import kinds
 from webhooks.kube.objects import Struct
 
@@ -28,8 +27,3 @@ async def keep(api: Api, namespace: str, data: bytes) -> None:
         await registrar.create_in(api, kinds.CONFIG_MAP, namespace, NAME, binaryData={_KEY: data})
     elif kept.binary_data.get(_KEY) != data:
         await api.patch(kinds.CONFIG_MAP, NAME, {"binaryData": {_KEY: data}}, namespace)
-
-
-async def report_refusal(api: Api, namespace: str, why: str) -> None:
-    about = events.Involved(*kinds.CONFIG_MAP.type_meta, POLICY_CONFIG_MAP, namespace=namespace)
-    await events.record(api, about, "Warning", "PolicyRefused", f"The last good policy stays in use: {why}")

@@ -5,6 +5,7 @@ import functools
 import itertools
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
+from typing import Any
 
 import msgspec
 
@@ -13,7 +14,7 @@ from webhooks.cluster.watch import Watch
 from webhooks.facts import FACT_TYPES, Fact, Facts
 from webhooks.kube import kinds
 from webhooks.kube.names import is_name
-from webhooks.kube.objects import Name, Node, Pod, Struct, UserInfo
+from webhooks.kube.objects import Name, Pod, Struct, UserInfo
 from webhooks.messages import logs
 
 # Well inside the five seconds that the API server waits for us.
@@ -22,6 +23,9 @@ _READ_SECONDS = 1.5
 _ABSENT_SECONDS = 5.0
 # One workload may name a thousand classes.
 _MOST_READS, _MOST_ABSENT = 8, 1000
+
+# It is given an object's name and its new state, which is None once it is deleted.
+Listener = Callable[[str, Any], None]
 
 
 class _SelfStatus(Struct, frozen=True):
@@ -37,9 +41,12 @@ async def who_am_i(api: Api) -> UserInfo:
 
 
 async def each_fact(api: Api, kind: kinds.Kind) -> AsyncIterator[Fact]:
-    with ignoring(404, when=kind in kinds.OPTIONAL):
+    try:
         async for fact in api.each(kind, FACT_TYPES[kind]):
             yield fact
+    except ApiError as error:
+        if not await api.lacks(kind, error):
+            raise
 
 
 async def list_facts(api: Api, unread: set[kinds.Kind] | None = None) -> list[tuple[kinds.Kind, Fact]]:
@@ -93,8 +100,7 @@ class LiveFacts:
 
     def __init__(self, api: Api, facts: Facts, watch_seconds: int) -> None:
         self._api, self._facts, self._seconds = api, facts, watch_seconds
-        self.on_node: Callable[[str, Node | None], None] | None = None
-        self.on_class: Callable[[], None] | None = None
+        self._listeners: dict[kinds.Kind, list[Listener]] = {}
         self.watches: dict[kinds.Kind, Watch[Fact]] = {}
         self._tasks: dict[kinds.Kind, asyncio.Task[None]] = {}
         self._reads: dict[tuple[kinds.Kind, str], tuple[float, asyncio.Task[Fact | None]]] = {}
@@ -104,10 +110,15 @@ class LiveFacts:
             self._facts.remove(kind, name)
         else:
             self._facts.put(fact)
-        if kind is kinds.NODE and self.on_node:
-            self.on_node(name.name, fact if isinstance(fact, Node) else None)
-        elif kind in (kinds.RUNTIME_CLASS, kinds.PRIORITY_CLASS) and self.on_class:
-            self.on_class()
+        for listener in self._listeners.get(kind, ()):
+            listener(name.name, fact)
+
+    def listen(self, listener: Listener, *to: kinds.Kind) -> None:
+        for kind in to:
+            self._listeners.setdefault(kind, []).append(listener)
+
+    async def identify(self) -> None:
+        self._facts.server_user = (await who_am_i(self._api)).username
 
     async def follow(self, wanted: Collection[kinds.Kind], optional: Collection[kinds.Kind] = ()) -> list[ApiError]:
         """Watch just these kinds, after a first list of each. One whose list fails is unread until one works."""

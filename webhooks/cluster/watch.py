@@ -9,9 +9,9 @@ from typing import Any, Generic, Literal, Protocol, TypeVar, get_type_hints
 import aiohttp
 import msgspec
 
-from webhooks.cluster.client import Api, ApiError, Query, Status, ignoring
+from webhooks.cluster.client import Api, ApiError, Query, Status
 from webhooks.cluster.retry import Backoff
-from webhooks.kube.kinds import OPTIONAL, Kind
+from webhooks.kube.kinds import Kind
 from webhooks.kube.objects import Name, Struct, Versioned, VersionedMetadata
 from webhooks.messages import logs
 
@@ -95,7 +95,7 @@ class Watch(Generic[T]):
     async def list(self) -> None:
         """What we hold keeps serving until the last page shows what is gone."""
         listed, version = set(), ""
-        with ignoring(404, when=self.kind in OPTIONAL):
+        try:
             async for page in self._api.pages(self.kind, self._target, self._namespace, self._query):
                 for item in page.items or ():
                     name = Name(item.metadata.name, item.metadata.namespace)
@@ -103,6 +103,9 @@ class Watch(Generic[T]):
                     self._known.add(name)
                     self._changed(name, item)
                 version = page.metadata.resource_version
+        except ApiError as error:
+            if not await self._api.lacks(self.kind, error):
+                raise
         gone, self._known = self._known - listed, listed
         self.version, self._confirmed, self.has_listed = version, time.monotonic(), True
         for name in gone:

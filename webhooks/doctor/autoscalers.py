@@ -7,7 +7,6 @@ from webhooks.doctor.diagnosis import Diagnosis, Examination, fine, warning
 from webhooks.facts import karpenter
 from webhooks.kube import kinds
 from webhooks.kube.objects import Node, Versioned
-from webhooks.sections.fit import Fit
 
 _STATUS = "cluster-autoscaler-status"
 # Keys of taints and labels that autoscalers leave on nodes.
@@ -34,7 +33,7 @@ async def _signs(exam: Examination) -> AsyncIterator[str]:
 
 
 async def autoscalers(exam: Examination) -> AsyncIterator[Diagnosis]:
-    if (fit := exam.policy.section(Fit)) and not fit.node_pools:
+    if any(each.needs_declared_pools for each in exam.policy.pod_sections):
         if signs := [each async for each in _signs(exam)]:
             yield warning(
                 f"an autoscaler seems to add nodes ({signs[0]}), and fit cannot see its pools; "

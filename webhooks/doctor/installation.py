@@ -6,9 +6,9 @@ from typing import Any
 
 from certs.issuing import CertificateError, bundle_expires
 from certs.rotation import Stage
-from webhooks.cluster import registrar
+from webhooks.cluster.certificates.secret import CertificateSecret, DamagedSecret
 from webhooks.cluster.client import ApiError
-from webhooks.cluster.secret import CertificateSecret, DamagedSecret
+from webhooks.cluster.configurations import registrar
 from webhooks.doctor.diagnosis import Diagnosis, Examination, failure, fine, warning
 from webhooks.errors import UserError
 from webhooks.kube import kinds

@@ -14,11 +14,8 @@ from webhooks.kube.objects import Struct, Versioned
 from webhooks.kube.tolerations import untolerated
 from webhooks.kube.workloads import DaemonSet
 from webhooks.messages.text import listing
-from webhooks.policy.exceptions import expiry_cautions
+from webhooks.policy.exceptions import expiry_warnings
 from webhooks.registration import NAME
-from webhooks.sections.node_identity import NodeIdentity, upkeep
-from webhooks.sections.priority import Priority
-from webhooks.sections.runtime_class import RuntimeClasses
 
 
 class _Access(Struct, frozen=True):
@@ -57,20 +54,15 @@ async def policy(exam: Examination) -> AsyncIterator[Diagnosis]:
             yield failure(
                 f"the installed policy is refused, so replicas use the last good one: {mistake}", "Correct it"
             )
-    for caution in (*exam.policy.cautions(), *expiry_cautions(exam.policy.exceptions, time.time())):
-        yield warning(f"{dotted(caution.path)}: {caution.problem}", caution.remedy)
+    for each in (*exam.policy.warnings(), *expiry_warnings(exam.policy.exceptions, time.time())):
+        yield warning(f"{dotted(each.path)}: {each.problem}", each.remedy)
 
 
 async def classes(exam: Examination) -> AsyncIterator[Diagnosis]:
-    runtime = exam.policy.section(RuntimeClasses)
-    for kind, section in ((kinds.RUNTIME_CLASS, runtime), (kinds.PRIORITY_CLASS, exam.policy.section(Priority))):
-        rules = section.rules if section else ()
-        defaults = {rule.default for rule in rules if rule.default}
-        named = defaults | {name for rule in rules for name in rule.allowed or () if name}
-        if runtime and section is runtime:
-            named |= runtime.extra_tolerations.keys()
-        if not named:
-            continue
+    listed = [each for section in exam.policy.sections for each in section.named_classes()]
+    for kind in dict.fromkeys(each.kind for each in listed):
+        named = {each.name for each in listed if each.kind is kind}
+        defaults = {each.name for each in listed if each.kind is kind and each.is_default}
         missing = named - {each.metadata.name async for each in exam.api.each(kind, Versioned)}
         for name in sorted(missing):
             if name in defaults:
@@ -86,9 +78,9 @@ async def classes(exam: Examination) -> AsyncIterator[Diagnosis]:
 
 
 async def managers(exam: Examination) -> AsyncIterator[Diagnosis]:
-    if section := exam.policy.section(NodeIdentity):
+    for section in exam.policy.node_sections:
         user = await who_am_i(exam.api)
-        if section.managers.include(user):
+        if section.is_manager(user):
             yield fine(f"you, {user.username}, are a manager of nodes")
         else:
             yield warning(
@@ -121,16 +113,16 @@ def _host_network(exam: Examination, found: dict[str, DaemonSet]) -> Iterator[Di
 
 
 def _startup_taints(exam: Examination, found: dict[str, DaemonSet]) -> Iterator[Diagnosis]:
-    for rule in upkeep.section_of(exam.policy).rules:
-        taints = [spec.taint for spec in (*rule.taints, *rule.startup_taints)]
-        for reference in dict.fromkeys(each for spec in rule.startup_taints for each in spec.until_ready):
+    for section in exam.policy.node_sections:
+        waits = ((taint.rule, each) for taint, names in section.awaited_taints.items() for each in names)
+        for rule, reference in dict.fromkeys(waits):
+            waiting = f"{section.id}/{rule} waits for DaemonSet {reference}"
             if reference not in found:
+                yield failure(f"{waiting}, which does not exist", "Install it, or correct untilReady")
+                continue
+            tolerations = found[reference].spec.template.spec.tolerations or ()
+            if blocking := untolerated(section.taints_of_rule(rule), tolerations):
                 yield failure(
-                    f"{rule.id} waits for DaemonSet {reference}, which does not exist",
-                    "Install it, or correct untilReady",
-                )
-            elif blocking := untolerated(taints, found[reference].spec.template.spec.tolerations or ()):
-                yield failure(
-                    f"{rule.id} waits for DaemonSet {reference}, which its own taints keep off the node",
+                    f"{waiting}, which its own taints keep off the node",
                     f"Add a toleration for {listing([str(taint) for taint in blocking])} to the DaemonSet's template",
                 )

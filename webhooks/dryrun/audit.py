@@ -7,14 +7,12 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from webhooks import engine
-from webhooks.dryrun import stored
-from webhooks.dryrun.api_server import ApiServer
+from webhooks.dryrun.api_server import ApiServer, stored
 from webhooks.dryrun.results import ExceptionUse, Notice, PodResult, Report, Result, Skipped, Verdict
 from webhooks.kube import kinds
 from webhooks.kube.objects import Metadata, Node, OwnerReference, Pod
 from webhooks.kube.workloads import Workload
 from webhooks.policy import Policy
-from webhooks.policy.section import NodeSection
 from webhooks.review.finding import Finding, Outcome, sort_out
 from webhooks.review.subjects import CustomWorkload
 
@@ -60,11 +58,10 @@ class Audit:
 
     def add_pod(self, pod: Pod) -> None:
         metadata = pod.metadata
-        if pod.is_mirror or self._is_exempt(metadata):
+        if stored.is_static(pod) or self._is_exempt(metadata):
             self._skipped += 1
             return
-        sent = stored.as_sent(pod, self._admitted_under, self._facts)
-        verdict = self._api_server.create(kinds.POD, sent, metadata.namespace)
+        verdict = stored.judge(self._api_server, kinds.POD, pod, admitted_under=self._admitted_under)
         top = metadata.controller or OwnerReference(kinds.POD.name, metadata.name)
         seen = set()
         while top.uid in self._controllers and top.uid not in seen:
@@ -75,7 +72,7 @@ class Audit:
         self._add((metadata.namespace, top.kind, top.name, top.api_version.rpartition("/")[0]), verdict).pods += 1
 
     def add_node(self, node: Node) -> None:
-        if any(isinstance(each, NodeSection) for each in self._policy.sections):
+        if self._policy.node_sections:
             findings = engine.inspect(node, self._policy, self._facts)
             self._add(("", kinds.NODE.name, node.metadata.name, ""), Verdict(warnings=findings))
         else:
@@ -126,6 +123,6 @@ def _result(key: tuple[str, str, str, str], owner: _Owner, rules: Sequence[str])
     templates = owner.templates
     if rules:
         templates = [pod.of_rules(is_wanted) for pod in templates]
-        fix = verdict.fix if any(each.caps for each in verdict.findings) else None
+        fix = verdict.fix if verdict.fix and any(map(is_wanted, verdict.fix.rules)) else None
         verdict = replace(verdict, patch=templates[0].patch if templates else (), fix=fix)
     return Result(kind, namespace, name, verdict, templates=templates, pods=owner.pods if namespace else None)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
+from webhooks.dryrun.reports.text import Lines, in_words
 from webhooks.dryrun.results import Report, Result
-from webhooks.dryrun.text_report import Lines, in_words
 from webhooks.kube.patch import Operation
 from webhooks.messages.text import listing, plural
 from webhooks.review.finding import Finding, Outcome

@@ -1,19 +1,18 @@
 """`explain`: for one object, whether each rule applied and why, what it changed, and the arithmetic."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
 from webhooks import engine
-from webhooks.dryrun.api_server import ApiServer
+from webhooks.dryrun.api_server import ApiServer, stored
+from webhooks.dryrun.reports.text import Lines, in_words
 from webhooks.dryrun.results import Origin, Result, Verdict
-from webhooks.dryrun.text_report import Lines, in_words
 from webhooks.kube import kinds
 from webhooks.kube.fields import FieldPath, dotted
 from webhooks.kube.objects import Node
 from webhooks.kube.patch import Operation
 from webhooks.messages.text import printable
-from webhooks.policy.section import NodeSection, Scope
 from webhooks.review.finding import Finding, Outcome
 from webhooks.review.subjects import Reviewed
 from webhooks.review.trace import Step, Trace
@@ -63,26 +62,28 @@ def explain(
     trace, policy, is_node = Trace(), api_server.policy, isinstance(value, Node)
     if isinstance(value, Node) and origin is None:
         verdict = Verdict(warnings=engine.inspect(value, policy, api_server.facts, trace))
+    elif origin is None:
+        verdict = stored.judge(api_server, kind, value, trace)
     else:
         verdict = api_server.create(kind, value, namespace, trace)
     is_exempt = not is_node and policy.exempts(namespace, api_server.facts.install_namespace)
-    scopes = [scope for each in policy.sections if isinstance(each, NodeSection) == is_node for scope in each.scopes]
+    sections = policy.node_sections if is_node else policy.pod_sections
+    modes = {} if is_exempt else {scope.id: policy.modes[scope.id] for each in sections for scope in each.scopes}
     paths = [pod.subject.path for pod in verdict.pods] or [()]
     found: dict[FieldPath, list[Finding]] = {path: [] for path in paths}
     for _, finding in verdict.labelled():
         owners = (finding.path[:length] for length in range(len(finding.path), -1, -1))
         found[next((path for path in owners if path in found), paths[0])].append(finding)
     pods = [
-        PodAccount(dotted(path), list(_accounts([] if is_exempt else scopes, trace.steps.get(path, {}), findings)))
+        PodAccount(dotted(path), list(_accounts(modes, trace.steps.get(path, {}), findings)))
         for path, findings in found.items()
     ]
     name = value.metadata.name or value.metadata.generate_name
     return Explanation(Result(kind.name, namespace, name, verdict, origin), is_exempt, pods)
 
 
-def _accounts(scopes: list[Scope], steps: dict[str, Step], findings: list[Finding]) -> Iterator[RuleAccount]:
-    modes = {scope.id: scope.mode for scope in scopes}
-    for rule in modes | dict.fromkeys(each.rule for each in findings if each.rule not in modes):
+def _accounts(modes: Mapping[str, str], steps: dict[str, Step], findings: list[Finding]) -> Iterator[RuleAccount]:
+    for rule in dict.fromkeys([*modes, *(each.rule for each in findings)]):
         step = steps.get(rule, Step())
         said = [Said(each.outcome, each.reason, each.message, each.field) for each in findings if each.rule == rule]
         # A section that has rules is listed only where it acted itself.

@@ -24,6 +24,11 @@ WELL_KNOWN_LABELS = (
     ("kubernetes.io/arch", "beta.kubernetes.io/arch"),
     ("topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"),
 )
+# Labels of nodes that a provider makes for one pod at a time.
+PER_POD_NODES = {
+    "Fargate": ("eks.amazonaws.com/compute-type", "fargate"),
+    "a virtual kubelet": ("type", "virtual-kubelet"),
+}
 
 
 def integer(text: str) -> int | None:

@@ -6,6 +6,8 @@ from collections import ChainMap
 from collections.abc import MutableMapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from webhooks.facts.karpenter import pool_name, shape_of_pool
 from webhooks.facts.node_index import NodeStore, next_version
 from webhooks.facts.shape import Shape
@@ -89,6 +91,13 @@ class Facts:
                 self._choose_global_default()
             case LimitRange():
                 self._set_limit_range(fact.metadata, fact)
+
+    def apply(self, fact: Fact) -> None:
+        """As `kubectl apply` would, which leaves the labels that others have put on a Namespace."""
+        if isinstance(fact, Namespace):
+            labels = self.namespaces.get(fact.metadata.name, {}) | (fact.metadata.labels or {})
+            fact = Namespace(replace(fact.metadata, labels=labels))
+        self.put(fact)
 
     def remove(self, kind: kinds.Kind, name: Name) -> None:
         if kind is not kinds.NODE:

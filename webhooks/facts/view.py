@@ -1,6 +1,6 @@
 """The facts as the engine sees them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Protocol
 
 from webhooks.facts.node_index import NodeIndex
@@ -17,6 +17,8 @@ class FactsView(Protocol):
     def install_namespace(self) -> str: ...
     @property
     def complete(self) -> bool: ...
+    @property
+    def unread(self) -> Container[kinds.Kind]: ...
     @property
     def server_user(self) -> str | None: ...
     @property

@@ -39,6 +39,12 @@ def set_overhead_and_selector(draft: Draft, runtime_class: RuntimeClass) -> None
     draft.select_nodes(node_selector(runtime_class))
 
 
+def unset_runtime_class(draft: Draft, runtime_class: RuntimeClass) -> None:
+    """Take off what the class brought, and leave its name."""
+    draft.set(overhead=None)
+    draft.unschedule(node_selector(runtime_class), tolerations(runtime_class))
+
+
 def lacking(spec: PodSpec, selector: Labels, wanted: Iterable[Toleration]) -> list[str]:
     """In words, the part of this scheduling that a pod does not have yet."""
     return [
@@ -47,14 +53,15 @@ def lacking(spec: PodSpec, selector: Labels, wanted: Iterable[Toleration]) -> li
     ]
 
 
-def conflicts(spec: PodSpec, runtime_class: RuntimeClass) -> Iterator[tuple[FieldPath, str]]:
-    """The fields of a pod that contradict its RuntimeClass."""
+def conflicts(spec: PodSpec, runtime_class: RuntimeClass) -> Iterator[tuple[FieldPath, str, str]]:
+    """The fields of a pod that contradict its RuntimeClass, each with the problem and its remedy."""
     name = runtime_class.metadata.name
     for key, value in node_selector(runtime_class).items():
         if (own := (spec.node_selector or {}).get(key, value)) != value:
             yield (
                 ("spec", "nodeSelector", key),
-                f"nodeSelector has {key}={own} but RuntimeClass {name} needs {key}={value}. Remove that entry",
+                f"nodeSelector has {key}={own} but RuntimeClass {name} needs {key}={value}",
+                "remove that entry",
             )
     fixed = runtime_class.overhead.pod_fixed or {}
     if spec.overhead and amounts(spec.overhead) != amounts(fixed):
@@ -63,4 +70,4 @@ def conflicts(spec: PodSpec, runtime_class: RuntimeClass) -> Iterator[tuple[Fiel
             for overhead in (spec.overhead, fixed)
         )
         source = f"RuntimeClass {name} has {needed}" if name else "the pod has no RuntimeClass"
-        yield ("spec", "overhead"), f"overhead is {own} but {source}. Remove spec.overhead"
+        yield ("spec", "overhead"), f"overhead is {own} but {source}", "remove spec.overhead"

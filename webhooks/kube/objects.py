@@ -107,8 +107,13 @@ class Toleration(Struct, frozen=True):
     effect: str = ""
     toleration_seconds: int | None = None
 
+    @property
+    def comparison(self) -> str:
+        """How it compares a taint's value with its own, unless its operator is Exists."""
+        return {"Gt": ">", "Lt": "<"}.get(self.operator, "=")
+
     def __str__(self) -> str:
-        value = f"={self.value}" if self.value else ""
+        value = f"{self.comparison}{self.value}" if self.value else ""
         return f"{self.key or '*'}{value}{f':{self.effect}' if self.effect else ''}"
 
 

@@ -4,6 +4,7 @@ A patch that does not apply fails the request whatever the failure policy. So a 
 or empty is always added whole, and only a populated one is extended.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
@@ -21,7 +22,7 @@ from webhooks.kube.objects import (
     Toleration,
     WrittenMetadata,
 )
-from webhooks.kube.resources import POD_LEVEL, Holder
+from webhooks.kube.resources import POD_LEVEL, ResourcesAt
 
 
 class Operation(Struct, frozen=True):
@@ -58,7 +59,7 @@ def append(path: str, present: Sequence[object] | None, items: Sequence[object])
     return [Operation("add", f"{path}/-", item) for item in items]
 
 
-def with_resources(spec: PodSpec, changed: Mapping[Holder, Resources]) -> PodSpec:
+def with_resources(spec: PodSpec, changed: Mapping[ResourcesAt, Resources]) -> PodSpec:
     def updated(field: str, group: Iterable[Container] | None) -> list[Container]:
         return [
             replace(container, resources=changed[field, index]) if (field, index) in changed else container
@@ -104,9 +105,14 @@ class Draft:
             self.spec = replace(self.spec, tolerations=[*(self.spec.tolerations or ()), *tolerations])
 
     def select_nodes(self, labels: Labels) -> None:
-        if labels:
-            self.operations += put_entries(("spec", "nodeSelector"), self.spec.node_selector, labels)
-            self.spec = replace(self.spec, node_selector=(self.spec.node_selector or {}) | labels)
+        """A key that the pod has already keeps its value."""
+        present = self.spec.node_selector or {}
+        if added := {key: value for key, value in labels.items() if key not in present}:
+            self.operations += put_entries(("spec", "nodeSelector"), present, added)
+            self.spec = replace(self.spec, node_selector=present | added)
+
+    def unselect(self, key: str) -> None:
+        self.set(node_selector={name: value for name, value in (self.spec.node_selector or {}).items() if name != key})
 
     def annotate(self, key: str, value: str) -> None:
         annotations = self.metadata.annotations or {}
@@ -141,10 +147,11 @@ class Draft:
     def unschedule(self, labels: Labels, tolerations: Sequence[Toleration]) -> None:
         """Take back what `select_nodes` and `tolerate` added. Of equal tolerations, the last is the added one."""
         selector = {key: value for key, value in (self.spec.node_selector or {}).items() if labels.get(key) != value}
-        kept = list(reversed(self.spec.tolerations or ()))
-        for toleration in tolerations:
-            if toleration in kept:
-                kept.remove(toleration)
+        kept, unwanted = [], Counter(tolerations)
+        for toleration in reversed(self.spec.tolerations or ()):
+            unwanted[toleration] -= 1
+            if unwanted[toleration] < 0:
+                kept.append(toleration)
         self.set(node_selector=selector or None, tolerations=kept[::-1] or None)
 
     def adopt(self, pod: Pod, operations: Iterable[Operation]) -> None:
@@ -152,7 +159,7 @@ class Draft:
         self.metadata, self.spec = pod.metadata, pod.spec
         self.operations += operations
 
-    def change_resources(self, changed: Mapping[Holder, Resources], operations: Iterable[Operation]) -> None:
+    def change_resources(self, changed: Mapping[ResourcesAt, Resources], operations: Iterable[Operation]) -> None:
         """Take new resources along with the operations that write them."""
         if changed:
             self.operations += operations

@@ -78,8 +78,15 @@ def pod_requests_at_most(name: str, most: int) -> str:
     )
 
 
-def containers_at_most(field: str, name: str, most: int) -> str:
-    return f"{_ALL_CONTAINERS}.all(c, {_at_most(_amount(f'c.?resources.?{field}', name), most)})"
+def container_requests_at_most(name: str, most: int) -> str:
+    return f"{_ALL_CONTAINERS}.all(c, {_at_most(_amount('c.?resources.?requests', name), most)})"
+
+
+def container_limits_at_most(name: str, most: int) -> str:
+    """A pod-level limit is the limit of each container that has none."""
+    key = f"[?{quoted(name)}]"
+    limit = f"c.?resources.?limits{key}.or(object.spec.?resources.?limits{key}).orValue('0')"
+    return f"{_ALL_CONTAINERS}.all(c, {_at_most(f'quantity({limit}).asApproximateFloat()', most)})"
 
 
 def all_containers_request(name: str) -> str:
@@ -112,13 +119,18 @@ def _field(name: str) -> str:
 _IS_EXISTS = f"{_field('operator')} == 'Exists'"
 
 
+def _has_same_values(other: Toleration) -> str:
+    operators = ["", "Equal"] if other.comparison == "=" else [other.operator]
+    return cel.all_of(f"{_field('operator')} in {cel.listed(operators)}", f"{_field('value')} == {quoted(other.value)}")
+
+
 def tolerates_key_only_as(key: str, granted: Sequence[Toleration]) -> str:
     """Whether each toleration that lets the pod past `key` is covered by a granted one."""
     covered = []
     for wide in (each for each in granted if each.key in (key, "")):
         terms = [f"{_field('effect')} == {quoted(wide.effect)}"] if wide.effect else []
         if wide.operator != "Exists":
-            terms += [cel.negated(_IS_EXISTS), f"{_field('value')} == {quoted(wide.value)}"]
+            terms.append(_has_same_values(wide))
         if wide.effect == "NoExecute" and wide.toleration_seconds is not None:
             terms += ["has(t.tolerationSeconds)", f"t.?tolerationSeconds.orValue(0) <= {wide.toleration_seconds}"]
         covered.append(cel.all_of(*terms))
@@ -129,7 +141,7 @@ def tolerates_key_only_as(key: str, granted: Sequence[Toleration]) -> str:
 
 def has_toleration(narrow: Toleration) -> str:
     """Whether the pod has one that covers `narrow`."""
-    same_value = cel.FALSE if narrow.operator == "Exists" else f"{_field('value')} == {quoted(narrow.value)}"
+    same_value = cel.FALSE if narrow.operator == "Exists" else _has_same_values(narrow)
     seconds = narrow.toleration_seconds
     long_enough = cel.FALSE if seconds is None else f"t.?tolerationSeconds.orValue(0) >= {seconds}"
     covers = cel.all_of(

@@ -4,29 +4,30 @@ from collections.abc import Callable, Iterator, Mapping
 
 from webhooks.kube.fields import FieldError, FieldPath
 from webhooks.kube.objects import Container, PodSpec, Resources
-from webhooks.kube.quantity import Amounts, Quantity, QuantityError, amounts, describe, milli
+from webhooks.kube.quantity import Amounts, Quantity, QuantityError, ResourceList, amounts, describe, milli
 from webhooks.messages.text import listing
 
 # Where a `resources` field sits in a pod spec: ("containers", 0), ("initContainers", 2), or () for the pod.
-Holder = tuple[str, int] | tuple[()]
-POD_LEVEL: Holder = ()
+ResourcesAt = tuple[str, int] | tuple[()]
+POD_LEVEL: ResourcesAt = ()
 NO_RESOURCES = Resources()
+NewRequests = dict[ResourcesAt, ResourceList]
 
 
-def containers(spec: PodSpec) -> Iterator[tuple[Holder, Container]]:
+def containers(spec: PodSpec) -> Iterator[tuple[ResourcesAt, Container]]:
     for index, container in enumerate(spec.init_containers or ()):
         yield ("initContainers", index), container
     for index, container in enumerate(spec.containers or ()):
         yield ("containers", index), container
 
 
-def holders(spec: PodSpec) -> dict[Holder, Resources]:
-    held = {holder: container.resources or NO_RESOURCES for holder, container in containers(spec)}
+def by_place(spec: PodSpec) -> dict[ResourcesAt, Resources]:
+    held = {place: container.resources or NO_RESOURCES for place, container in containers(spec)}
     return held | {POD_LEVEL: spec.resources or NO_RESOURCES}
 
 
-def request_path(holder: Holder, resource: str) -> FieldPath:
-    return ("spec", *holder, "resources", "requests", resource)
+def request_path(place: ResourcesAt, resource: str) -> FieldPath:
+    return ("spec", *place, "resources", "requests", resource)
 
 
 def container_requests(container: Container) -> Amounts:
@@ -58,13 +59,16 @@ def containers_total(spec: PodSpec, of: Callable[[Container], Amounts] = contain
 
 
 def pod_level_requests(spec: PodSpec, total: Amounts) -> Amounts:
-    """Pod-level requests, with the defaults that a pod-level limit brings. `total` is the containers'."""
+    """Pod-level requests, with the defaults that a pod-level limit brings. `total` is the containers'.
+
+    None counts as less than that total: an API server either refuses such a pod, or drops its pod-level resources.
+    """
     resources = spec.resources or NO_RESOURCES
     requests = amounts(resources.requests)
-    if not resources.limits:
-        return requests
-    shared = {name: total[name] for name in ("cpu", "memory") if name in total}
-    return amounts(resources.limits) | shared | requests
+    if resources.limits:
+        shared = {name: total[name] for name in ("cpu", "memory") if name in total}
+        requests = amounts(resources.limits) | shared | requests
+    return {name: max(amount, total.get(name, 0)) for name, amount in requests.items()}
 
 
 def effective_request(spec: PodSpec) -> Amounts:
@@ -77,21 +81,21 @@ def effective_request(spec: PodSpec) -> Amounts:
     return total
 
 
-def _contributions(spec: PodSpec, resource: str) -> list[tuple[Holder, str, int]]:
+def _contributions(spec: PodSpec, resource: str) -> list[tuple[ResourcesAt, str, int]]:
     """The requests that add up to the peak of `resource`."""
     total = containers_total(spec)
     pod_level = pod_level_requests(spec, total).get(resource)
     if pod_level is not None and pod_level != total.get(resource):
         return [(POD_LEVEL, "pod-level", pod_level)]
-    running: list[tuple[Holder, str, int]] = []
+    running: list[tuple[ResourcesAt, str, int]] = []
     so_far = 0
-    for holder, container in containers(spec):
+    for place, container in containers(spec):
         value = container_requests(container).get(resource, 0)
-        if "initContainers" in holder and container.restart_policy != "Always":
+        if "initContainers" in place and container.restart_policy != "Always":
             if value and so_far + value == total[resource]:
-                return [*running, (holder, f"init {container.name}", value)]
+                return [*running, (place, f"init {container.name}", value)]
         elif value:
-            running.append((holder, container.name, value))
+            running.append((place, container.name, value))
             so_far += value
     return running
 
@@ -110,7 +114,7 @@ def arithmetic(spec: PodSpec, resource: str) -> tuple[str, FieldPath]:
 
 def is_guaranteed(spec: PodSpec) -> bool:
     """Whether the QoS class is Guaranteed. Pod-level resources, when given, decide it alone."""
-    held = holders(spec)
+    held = by_place(spec)
     pod_level = held.pop(POD_LEVEL)
     deciding = [pod_level] if pod_level.requests or pod_level.limits else held.values()
     for resources in deciding:
@@ -132,6 +136,6 @@ def check_quantities(resources: Mapping[str, Quantity] | None, path: FieldPath) 
 
 def check_pod_quantities(spec: PodSpec, path: FieldPath = ("spec",)) -> None:
     check_quantities(spec.overhead, (*path, "overhead"))
-    for holder, resources in holders(spec).items():
-        check_quantities(resources.requests, (*path, *holder, "resources", "requests"))
-        check_quantities(resources.limits, (*path, *holder, "resources", "limits"))
+    for place, resources in by_place(spec).items():
+        check_quantities(resources.requests, (*path, *place, "resources", "requests"))
+        check_quantities(resources.limits, (*path, *place, "resources", "limits"))

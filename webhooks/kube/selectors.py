@@ -11,7 +11,7 @@ from webhooks.kube import names
 from webhooks.kube.fields import FieldError
 
 
-class Strict(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
+class Strict(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
     """Written by a person, so an unknown field is a mistake."""
 
 

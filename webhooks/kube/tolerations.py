@@ -39,13 +39,21 @@ def seconds_of(toleration: Toleration) -> float:
     return math.inf if toleration.toleration_seconds is None else toleration.toleration_seconds
 
 
+def _covers_values(wide: Toleration, narrow: Toleration) -> bool:
+    if narrow.operator == "Exists":
+        return False
+    if wide.comparison == narrow.comparison and wide.value == narrow.value:
+        return True
+    return narrow.comparison in ("=", wide.comparison) and _accepts(wide, narrow.value)
+
+
 def covers(wide: Toleration, narrow: Toleration) -> bool:
     """Whether `wide` tolerates all that `narrow` does, for at least as long."""
     exists = wide.operator == "Exists"
     return (
         (wide.key == narrow.key or (exists and not wide.key))
         and wide.effect in ("", narrow.effect)
-        and (exists or (narrow.operator != "Exists" and wide.value == narrow.value))
+        and (exists or _covers_values(wide, narrow))
         and (wide.effect != "NoExecute" or seconds_of(wide) >= seconds_of(narrow))
     )
 
@@ -68,8 +76,10 @@ def without_redundant(tolerations: Sequence[Toleration]) -> list[Toleration]:
 
     def is_redundant(narrow: Toleration) -> bool:
         return any(
-            # The plugin does not read an omitted operator as Equal on the covered side.
-            wide != narrow and covers(wide, narrow) and (narrow.operator or wide.operator == "Exists")
+            # The plugin compares values only if the covered side says Equal, and an omitted operator will not do.
+            wide != narrow
+            and covers(wide, narrow)
+            and (wide.operator == "Exists" or (narrow.operator, wide.comparison) == ("Equal", "="))
             for shape in ((narrow.key, narrow.value), (narrow.key, ""), ("", ""))
             for wide in longest.get(shape, {}).values()
         )

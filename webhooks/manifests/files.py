@@ -12,7 +12,7 @@ from webhooks.errors import FileError
 from webhooks.manifests import scalars
 from webhooks.manifests.document import MAX_FILE_BYTES, Document, ParseError
 from webhooks.manifests.json_reader import read_json
-from webhooks.manifests.mishaps import explained
+from webhooks.manifests.paste_errors import explained
 from webhooks.manifests.yaml_reader import read_yaml
 
 STDIN = "-"

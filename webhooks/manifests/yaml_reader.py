@@ -20,7 +20,7 @@ from webhooks.manifests.document import (
     ParseError,
     is_too_deep,
 )
-from webhooks.manifests.mishaps import ODD_SPACES, RETYPE
+from webhooks.manifests.paste_errors import ODD_SPACES, RETYPE
 
 # By the id of a mapping or list: the zero-based line of each entry, in order.
 _Lines = dict[int, list[int]]

@@ -1,16 +1,29 @@
-"""One JSON object per line on stderr. A review logs on the hot path, so this skips `logging`'s records."""
+"""The server's log: the standard `logging`, as one JSON object per line on stderr, without ever blocking."""
 
+import functools
 import asyncio
 import contextlib
 import enum
 import logging
-import sys
+import os
+import select
+import stat
 import traceback
 from datetime import UTC, datetime
 
 import msgspec
 
 from webhooks.errors import UserError
+
+# About 4,000 lines. While this much waits for a reader, further lines are dropped.
+_MOST_WAITING_BYTES = 2**20
+_RETRY_SECONDS = 0.1
+_STDERR = 2
+
+_logger = logging.getLogger("kube-admit")
+# Until `start` nothing is logged, which suits the commands that print for a person.
+_logger.addHandler(logging.NullHandler())
+_encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 class Level(enum.StrEnum):
@@ -20,37 +33,19 @@ class Level(enum.StrEnum):
     ERROR = "error"
 
 
-_shown: set[Level] = set()
-_waiting: list[bytes] = []
-_encode = msgspec.json.Encoder(enc_hook=str).encode
-is_shown = _shown.__contains__
+_NUMBERS = {level: logging.getLevelNamesMapping()[level.name] for level in Level}
+
+
+def is_shown(level: Level) -> bool:
+    return _logger.isEnabledFor(_NUMBERS[level])
 
 
 def write(level: Level, message: str, /, **fields: object) -> None:
-    if level in _shown:
-        _add(level, message, fields)
-        _flush()
-
-
-def write_soon(level: Level, message: str, /, **fields: object) -> None:
-    """The reviews of one turn of the event loop share a system call."""
-    if level in _shown:
-        if not _waiting:
-            asyncio.get_running_loop().call_soon(_flush)
-        _add(level, message, fields)
-
-
-def _add(level: Level, message: str, fields: dict[str, object]) -> None:
-    _waiting.append(_encode({"time": datetime.now(UTC), "level": level, "msg": message, **fields}) + b"\n")
-
-
-def _flush() -> None:
-    lines = b"".join(_waiting)
-    _waiting.clear()
-    # A full disk or a closed pipe must not fail the review that is being logged.
-    with contextlib.suppress(OSError):
-        sys.stderr.buffer.write(lines)
-        sys.stderr.buffer.flush()
+    if is_shown(level):
+        # `Logger.log` would search the stack for its caller, which costs as much as all the rest.
+        record = logging.LogRecord(_logger.name, _NUMBERS[level], "", 0, message, None, None)
+        record.fields = fields
+        _logger.handle(record)
 
 
 def cause(error: BaseException) -> str:
@@ -61,15 +56,76 @@ def cause(error: BaseException) -> str:
     return " < ".join([type(error).__name__, *(f"{each.filename}:{each.lineno}" for each in reversed(frames))])
 
 
-class _FromLibraries(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
+def _line(record: logging.LogRecord) -> bytes:
+    fields, message = getattr(record, "fields", None), record.getMessage()
+    if fields is None:
         error = record.exc_info and record.exc_info[1]
-        message = record.getMessage().partition("\n")[0]
-        write(Level.WARNING, message, logger=record.name, **({"error": cause(error)} if error else {}))
+        fields, message = (
+            {"logger": record.name, **({"error": cause(error)} if error else {})},
+            message.partition("\n")[0],
+        )
+    return _encode({"time": datetime.now(UTC), "level": record.levelname.lower(), "msg": message, **fields}) + b"\n"
+
+
+class _Stderr(logging.Handler):
+    """Writes only what stderr can take at once. The lines of one turn of the event loop share a system call."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.dropped = 0
+        self._waiting = bytearray()
+        self._is_due = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if len(self._waiting) > _MOST_WAITING_BYTES:
+            self.dropped += 1
+            return
+        self._waiting += _line(record)
+        if not self._is_due:
+            try:
+                asyncio.get_running_loop().call_soon(self.flush)
+                self._is_due = True
+            except RuntimeError:
+                self.flush()
+
+    @functools.cached_property
+    def _is_file(self) -> bool:
+        return stat.S_ISREG(os.fstat(_STDERR).st_mode)
+
+    def flush(self) -> None:
+        self.acquire()
+        try:
+            self._is_due = False
+            # A pipe that is writable takes PIPE_BUF bytes without blocking. O_NONBLOCK would affect our parent too.
+            most = _MOST_WAITING_BYTES if self._is_file else select.PIPE_BUF
+            while self._waiting and (self._is_file or select.select([], [_STDERR], [], 0)[1]):
+                del self._waiting[: os.write(_STDERR, self._waiting[:most])]
+        # A full disk or a closed pipe must not fail a review.
+        except OSError:
+            self.dropped += self._waiting.count(b"\n")
+            self._waiting.clear()
+        finally:
+            self.release()
+        if self._waiting:
+            with contextlib.suppress(RuntimeError):
+                asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.flush)
+                self._is_due = True
+
+
+_stderr = _Stderr()
+
+
+def dropped() -> int:
+    return _stderr.dropped
+
+
+def flush() -> None:
+    _stderr.flush()
 
 
 def start(least: Level) -> None:
-    """Until this is called nothing is logged, which suits the commands that print for a person."""
-    levels = list(Level)
-    _shown.update(levels[levels.index(least) :])
-    logging.basicConfig(level=logging.WARNING, handlers=[_FromLibraries()], force=True)
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging.basicConfig(level=logging.WARNING, handlers=[_stderr], force=True)
+    logging.captureWarnings(True)
+    _logger.handlers.clear()
+    _logger.setLevel(_NUMBERS[least])

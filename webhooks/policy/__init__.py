@@ -1,27 +1,26 @@
 """What sections share, and the policy that holds them. `webhooks.sections` adds a field for each section."""
 
-import copy
+import hashlib
 from collections.abc import Iterator
 from functools import cached_property
-from typing import ClassVar, Literal, TypeVar
+from typing import ClassVar, Literal, Self
 
-from msgspec.structs import force_setattr, replace
+import msgspec
+from msgspec.structs import replace
 
 from webhooks.kube import names
 from webhooks.kube.custom_kinds import CustomKind
 from webhooks.kube.fields import FieldError
 from webhooks.kube.kinds import Kind
-from webhooks.kube.objects import Labels
-from webhooks.kube.selectors import Glob, compile_globs
-from webhooks.policy.exceptions import PolicyException, by_rule
+from webhooks.policy.exceptions import PolicyException
 from webhooks.policy.matching import Compiled
-from webhooks.policy.rule_index import RuleIndex
-from webhooks.policy.section import Caution, Mode, PodSection, Section
+from webhooks.policy.policy_warning import PolicyWarning
+from webhooks.policy.rule_set import RuleSet
+from webhooks.policy.rules import Mode
+from webhooks.policy.section import NodeSection, PodSection, Section
 from webhooks.policy.values import check_unique
 from webhooks.policy.workload_kinds import WorkloadKind, check_distinct, table_of
-from webhooks.review.context import Candidates, Grant, PodContext
-
-S = TypeVar("S", bound=Section)
+from webhooks.review.node_marks import PendingTaint
 
 
 class Policy(Compiled, frozen=True, kw_only=True):
@@ -46,32 +45,80 @@ class Policy(Compiled, frozen=True, kw_only=True):
                 cause = f"{namespace!r} is not a namespace's name or a glob; use a-z, 0-9, '-' and '*'"
                 raise FieldError(("exemptNamespaces", index), cause)
         check_unique([each.name for each in self.exceptions], "exceptions")
-        for section in self.sections:
-            section.inherit(self.mode)
 
     @cached_property
     def sections(self) -> tuple[Section, ...]:
         return tuple(filter(None, (getattr(self, field) for field in self.section_fields)))
-
-    def section(self, kind: type[S]) -> S | None:
-        return next((each for each in self.sections if isinstance(each, kind)), None)
 
     @cached_property
     def pod_sections(self) -> tuple[PodSection, ...]:
         return tuple(each for each in self.sections if isinstance(each, PodSection))
 
     @cached_property
-    def enforcing(self) -> tuple[PodSection, ...]:
-        return tuple(each for each in self.pod_sections if each.enforces_anything)
+    def node_sections(self) -> tuple[NodeSection, ...]:
+        return tuple(each for each in self.sections if isinstance(each, NodeSection))
 
     @cached_property
-    def warning(self) -> tuple[PodSection, ...]:
-        return tuple(each for each in self.pod_sections if each.warns_of_anything)
+    def digest(self) -> str:
+        """The same for files that differ only in their layout and comments."""
+        return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()[:12]
+
+    @cached_property
+    def modes(self) -> dict[str, Mode]:
+        """By the id of each rule, and of each section that makes checks of its own. No other place reads a mode."""
+        return {
+            scope.id: scope.mode or section.mode or self.mode for section in self.sections for scope in section.scopes
+        }
+
+    @cached_property
+    def enforced_ids(self) -> frozenset[str]:
+        return frozenset(name for name, mode in self.modes.items() if mode == "enforce")
+
+    @cached_property
+    def tried_ids(self) -> frozenset[str]:
+        return frozenset(self.modes) - self.enforced_ids
+
+    @cached_property
+    def enforcing(self) -> RuleSet:
+        """The policy as if nothing in warn mode had been written."""
+        sections = (each.limited_to(self.enforced_ids) for each in self.sections)
+        return RuleSet(sections, self.exceptions, self.exempt_namespaces, is_in_force=True)
+
+    @cached_property
+    def everything(self) -> RuleSet:
+        """The policy as if every warn were enforce."""
+        return RuleSet(self.sections, self.exceptions, self.exempt_namespaces, is_in_force=False)
+
+    @cached_property
+    def tried_sections(self) -> tuple[Section, ...]:
+        """Those with anything in warn mode."""
+        return tuple(each for each in self.sections if any(scope.id in self.tried_ids for scope in each.scopes))
+
+    @cached_property
+    def tried_pod_sections(self) -> tuple[PodSection, ...]:
+        """Those that may say something else of the same pod once everything enforces."""
+        if self.enforcing.startup_taints != self.everything.startup_taints:
+            return self.pod_sections
+        return tuple(each for each in self.tried_sections if isinstance(each, PodSection))
 
     @cached_property
     def would_patch(self) -> bool:
         """Whether enforcing everything could give a pod another patch."""
-        return any(each.coverage.patches for each in self.warning)
+        return any(isinstance(each, PodSection) and each.coverage.patches for each in self.tried_sections)
+
+    def enforcing_everything(self) -> Self:
+        """A copy in which every `warn` is `enforce`."""
+        sections = {
+            field: section.with_rules((replace(rule, mode=None) for rule in section.all_rules), mode="enforce")
+            for field in self.section_fields
+            if (section := getattr(self, field))
+        }
+        return replace(self, mode="enforce", **sections)
+
+    @cached_property
+    def awaited_taints(self) -> dict[PendingTaint, tuple[str, ...]]:
+        """Those of rules in warn mode too, so that taints which a rule gave while it enforced still wait."""
+        return {taint: names for section in self.node_sections for taint, names in section.awaited_taints.items()}
 
     @cached_property
     def custom_kinds(self) -> dict[tuple[str, str], CustomKind]:
@@ -81,14 +128,16 @@ class Policy(Compiled, frozen=True, kw_only=True):
     def ignored_kinds(self) -> set[tuple[str, str]]:
         return {(each.group, each.kind) for each in self.workload_kinds if each.ignore}
 
-    def cautions(self) -> Iterator[Caution]:
+    def warnings(self) -> Iterator[PolicyWarning]:
         """What is grave enough to say whenever the policy is loaded."""
         for index, namespace in enumerate(self.exempt_namespaces):
             if not namespace.strip("*"):
-                yield Caution(("exemptNamespaces", index), "exempts every namespace", "Narrow it, or use mode: warn")
+                yield PolicyWarning(
+                    ("exemptNamespaces", index), "exempts every namespace", "Narrow it, or use mode: warn"
+                )
         for section in self.sections:
-            for caution in section.cautions():
-                yield replace(caution, path=(section.id, *caution.path))
+            for warning in section.warnings():
+                yield replace(warning, path=(section.id, *warning.path))
 
     @property
     def watches(self) -> set[Kind]:
@@ -98,41 +147,4 @@ class Policy(Compiled, frozen=True, kw_only=True):
         return "kube-system", install_namespace, *self.exempt_namespaces
 
     def exempts(self, namespace: str, install_namespace: str) -> bool:
-        return namespace in ("kube-system", install_namespace) or bool(self._exempt_glob(namespace))
-
-    @cached_property
-    def _exempt_glob(self) -> Glob:
-        return compile_globs(self.exempt_namespaces)
-
-    @cached_property
-    def exceptions_by_rule(self) -> dict[str, list[PolicyException]]:
-        return by_rule(self.exceptions)
-
-    def enforcing_everything(self) -> "Policy":
-        """A copy in which every `warn` is `enforce`."""
-        enforced = copy.deepcopy(self)
-        for section in enforced.sections:
-            for scope in (section, *section.all_rules):
-                force_setattr(scope, "mode", "enforce")
-        return enforced
-
-    @cached_property
-    def _index(self) -> RuleIndex:
-        return RuleIndex(self.pod_sections)
-
-    def candidates(self, namespace: str, labels: Labels | None) -> Candidates:
-        return self._index.candidates(namespace, labels)
-
-    @cached_property
-    def startup_taints(self) -> frozenset[tuple[str, str]]:
-        return frozenset(identity for each in self.sections for identity in each.startup_taints())
-
-    def patch(self, context: PodContext) -> None:
-        """Change the draft as the mutating webhook would."""
-        if not self.exempts(context.request.namespace, context.facts.install_namespace):
-            for section in self.enforcing:
-                section.mutate(context)
-
-    def grants(self, context: PodContext) -> Iterator[Grant]:
-        for section in self.pod_sections:
-            yield from section.grants(context)
+        return self.enforcing.exempts(namespace, install_namespace)

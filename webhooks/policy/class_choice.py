@@ -1,19 +1,20 @@
 """What `runtimeClass` and `priority` have in common: a rule with a default class and the allowed ones."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import msgspec
 
-from webhooks.facts import FactsView
 from webhooks.kube import cel, names, pod_cel
 from webhooks.kube.fields import FieldError, FieldPath
 from webhooks.kube.kinds import Kind
-from webhooks.messages.text import listing
+from webhooks.kube.patch import Draft
+from webhooks.policy.context import PodContext
 from webhooks.policy.guard import Guard, Pods
-from webhooks.policy.section import Caution, PodRule, Scope
-from webhooks.review.context import PodContext
-from webhooks.review.finding import Reason, Unknown
+from webhooks.policy.rules import PodRule, Scope
+from webhooks.policy.section import NamedClass
+from webhooks.review.finding import ASK, Reason, Remedy, Unknown
 
 
 class ClassRule(PodRule, frozen=True):
@@ -41,6 +42,7 @@ class ClassField(msgspec.Struct, frozen=True):
 
     kind: Kind
     name: str
+    attribute: str
 
     @property
     def path(self) -> FieldPath:
@@ -60,41 +62,36 @@ class ClassField(msgspec.Struct, frozen=True):
         context.violate(scope, Reason.CLASS_MISSING, f"{what} does not exist. {remedy}", self.path, (name,))
         return False
 
-    def check_allowed(self, context: PodContext, rule: ClassRule, name: str) -> None:
+    def check_allowed(self, context: PodContext, rule: ClassRule, name: str, *, is_chosen: bool) -> None:
         if rule.allowed is None or name in rule.allowed:
             return
-        options = [option for option in rule.allowed if option]
-        remedies = [f"Set it to {'one of ' * (len(options) > 1)}{listing(options)}"] if options else []
-        if "" in rule.allowed or rule.default:
-            remedies.append("leave it out" if options else "Leave it out")
-        problem = f"{self.name} {name} is not allowed" if name else f"{self.name} is required"
-        detail = f"{problem} in namespace {context.request.namespace}. {', or '.join(remedies)}"
-        context.violate(rule, Reason.CLASS_NOT_ALLOWED, detail, self.path, (name,))
+        remedies = [Remedy("set it to", functools.partial(self._set, each), each) for each in rule.allowed if each]
+        where = f"in namespace {context.request.namespace}"
+        if is_chosen:
+            remedies.append(Remedy("leave it out", functools.partial(self._set, None)))
+            detail = f"{self.name} {name} is not allowed {where}"
+        elif name:
+            detail = f"{self.name} is not set, and the cluster's default class {name} is not allowed {where}"
+        else:
+            detail = f"{self.name} is required {where}"
+        context.violate(rule, Reason.CLASS_NOT_ALLOWED, detail, self.path, (name,), remedies=remedies or [ASK])
 
-    def lint(self, rules: Sequence[ClassRule], facts: FactsView, existing: Container[str]) -> Iterator[Caution]:
-        if not facts.has_every(self.kind):
-            return
+    def _set(self, name: str | None, draft: Draft) -> None:
+        draft.set(**{self.attribute: name})
+
+    def named_by(self, rules: Sequence[ClassRule]) -> Iterator[NamedClass]:
         for index, rule in enumerate(rules):
-            named: list[tuple[FieldPath, str | None]] = [(("default",), rule.default)]
-            named += [
-                (("allowed", position), name)
-                for position, name in enumerate(rule.allowed or ())
-                if name != rule.default
-            ]
-            for path, name in named:
-                if name and name not in existing:
-                    yield Caution(
-                        ("rules", index, *path),
-                        f"{self.kind.name} {name} does not exist",
-                        "Create it, or correct the name",
-                    )
+            if rule.default:
+                yield NamedClass(self.kind, rule.default, ("rules", index, "default"), is_default=True)
+            for position, name in enumerate(rule.allowed or ()):
+                if name and name != rule.default:
+                    yield NamedClass(self.kind, name, ("rules", index, "allowed", position))
 
     def guards(self, rules: Sequence[R], keeps: Callable[[R, str], str]) -> Iterator[Guard]:
-        """`keeps` is given CEL for the class's name. Only the first enforcing match applies, so earlier ones spare."""
+        """`keeps` is given CEL for the class's name. Only the first match applies, so each rule spares later ones."""
         name, earlier = pod_cel.text_field(self.name), list[Pods]()
         for rule in rules:
-            if rule.enforced:
-                if rule.allowed is not None:
-                    yield Guard(rule.id, rule.pods, f"{name} in {cel.listed(rule.allowed)}", tuple(earlier))
-                yield Guard(rule.id, rule.pods, keeps(rule, name), tuple(earlier), is_patch=True)
-                earlier.append(rule.pods)
+            if rule.allowed is not None:
+                yield Guard(rule.id, rule.pods, f"{name} in {cel.listed(rule.allowed)}", tuple(earlier))
+            yield Guard(rule.id, rule.pods, keeps(rule, name), tuple(earlier), is_patch=True)
+            earlier.append(rule.pods)

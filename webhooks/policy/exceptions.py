@@ -2,23 +2,24 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from webhooks.kube.fields import FieldError
-from webhooks.kube.quantity import Amounts, ResourceList, amounts, describe
+from webhooks.kube.quantity import Amounts, ResourceList, amounts
 from webhooks.messages.text import one_line, plural
 from webhooks.policy.matching import Compiled, PodMatch
-from webhooks.policy.section import Caution
+from webhooks.policy.policy_warning import PolicyWarning
 from webhooks.policy.values import check_label, check_resources
-from webhooks.review.context import PodContext
-from webhooks.review.finding import Finding, Outcome, Reason
-from webhooks.review.lowering import Caps
+from webhooks.review.finding import Finding, Outcome
+from webhooks.review.pod_view import PodView
 
 NOTICE = timedelta(days=14)
+CAP_FIELDS = ("maxPod", "maxContainer", "maxLimit")
 
 
 def parse_time(text: str, *, end_of_day: bool = False) -> float:
@@ -40,12 +41,15 @@ def parse_time(text: str, *, end_of_day: bool = False) -> float:
 
 
 class PolicyException(Compiled, frozen=True, kw_only=True):
-    """Lifts the violations of some rules for the pods that match, until it expires. It never stops a patch."""
+    """Lifts the violations of some rules for the pods that match, until it expires, or raises their caps."""
 
     name: str
     rules: tuple[str, ...]
     match: PodMatch
     max_pod: ResourceList = {}
+    max_container: ResourceList = {}
+    max_limit: ResourceList = {}
+    skip_patch: bool = False
     expires: str
     reason: str = ""
 
@@ -55,7 +59,8 @@ class PolicyException(Compiled, frozen=True, kw_only=True):
             raise FieldError(("rules",), "is empty; name a rule, such as requests/ceiling")
         if not self.match.narrows_namespaces:
             raise FieldError(("match",), "must name namespaces, or a label that they carry: authors choose all else")
-        check_resources(self.max_pod, ("maxPod",))
+        for field, caps in self._caps.items():
+            check_resources(caps, (field,))
         try:
             _ = self.ends
         except ValueError as error:
@@ -69,9 +74,14 @@ class PolicyException(Compiled, frozen=True, kw_only=True):
     def ends(self) -> float:
         return math.inf if self.expires == "never" else parse_time(self.expires, end_of_day=True)
 
+    @property
+    def _caps(self) -> dict[str, ResourceList]:
+        return dict(zip(CAP_FIELDS, (self.max_pod, self.max_container, self.max_limit), strict=True))
+
     @cached_property
-    def raised(self) -> Amounts:
-        return amounts(self.max_pod)
+    def raised(self) -> dict[str, Amounts]:
+        """The caps that it raises, by their field. With none, it waives its rules."""
+        return {field: amounts(caps) for field, caps in self._caps.items() if caps}
 
     def notice(self, now: float) -> str | None:
         """What to say once its end is near or past."""
@@ -83,80 +93,58 @@ class PolicyException(Compiled, frozen=True, kw_only=True):
             return f"exception {self.name} expires on {self.expires}, in {left}"
         return None
 
-    def is_about(self, finding: Finding) -> bool:
-        return not self.max_pod or (finding.reason == Reason.EXCEEDS_MAX_POD and finding.about[0] in self.raised)
 
-
-def expiry_cautions(exceptions: Sequence[PolicyException], now: float) -> Iterator[Caution]:
+def expiry_warnings(exceptions: Sequence[PolicyException], now: float) -> Iterator[PolicyWarning]:
     for index, exception in enumerate(exceptions):
         if notice := exception.notice(now):
             remedy = "Pods that need it are refused after that. `kube-admit audit` names them; extend it or remove it"
-            yield Caution(("exceptions", index, "expires"), notice, remedy)
+            yield PolicyWarning(("exceptions", index, "expires"), notice, remedy)
 
 
-def by_rule(exceptions: Sequence[PolicyException]) -> dict[str, list[PolicyException]]:
-    grouped: dict[str, list[PolicyException]] = {}
-    for exception in exceptions:
-        for rule in exception.rules:
-            grouped.setdefault(rule, []).append(exception)
-    return grouped
+class Matching(NamedTuple):
+    """The exceptions to a rule that match one pod."""
+
+    current: list[PolicyException]
+    # Current too, but whether they match rests on namespace labels that are not known.
+    possible: list[PolicyException]
+    lapsed: list[PolicyException]
 
 
-class Exceptions:
-    """Applies a policy's exceptions to the violations of one pod."""
+class ExceptionIndex:
+    def __init__(self, exceptions: Iterable[PolicyException]) -> None:
+        self._by_rule: dict[str, list[PolicyException]] = {}
+        for exception in exceptions:
+            for rule in exception.rules:
+                self._by_rule.setdefault(rule, []).append(exception)
 
-    def __init__(self, exceptions: Mapping[str, Sequence[PolicyException]], context: PodContext) -> None:
-        self._exceptions, self._context = exceptions, context
-        self._matching: dict[str, list[tuple[PolicyException, bool | None]]] = {}
+    def __bool__(self) -> bool:
+        return bool(self._by_rule)
 
-    def _for(self, rule: str) -> list[tuple[PolicyException, bool | None]]:
+    def to(self, rule: str) -> list[PolicyException]:
         """One that names a section covers all of its rules."""
-        if rule not in self._matching:
-            named = [
-                each for key in dict.fromkeys((rule, rule.partition("/")[0])) for each in self._exceptions.get(key, ())
-            ]
-            verdicts = [(each, each.match.selects(self._context)) for each in named]
-            self._matching[rule] = [pair for pair in verdicts if pair[1] is not False]
-        return self._matching[rule]
-
-    def applied_to(self, finding: Finding) -> Finding:
-        if finding.outcome is not Outcome.DENY or finding.reason == Reason.UNKNOWN_FACT:
-            return finding
-        about = [pair for pair in self._for(finding.rule) if pair[0].is_about(finding)]
-        now = self._context.request.time
-        current = [each for each, selects in about if selects and now < each.ends]
-        if enough := [each for each in current if self._excess(each, finding) <= 0]:
-            return _lifted(finding, max(enough, key=lambda each: each.ends))
-        if any(selects is None and now < each.ends for each, selects in about):
-            return replace(finding, unless=self._context.unknown_labels)
-        if current:
-            return self._still_over(finding, min(current, key=lambda each: self._excess(each, finding)))
-        if lapsed := [each for each, selects in about if selects]:
-            last = max(lapsed, key=lambda each: each.ends)
-            detail = f"{finding.detail}. The exception {last.name} lapsed on {last.expires}"
-            return replace(finding, detail=detail, exception=last.name)
-        return finding
-
-    def _excess(self, exception: PolicyException, finding: Finding) -> int:
-        if not exception.max_pod:
-            return 0
-        resource = finding.about[0]
-        return self._context.requested.get(resource, 0) - exception.raised[resource]
-
-    def _still_over(self, finding: Finding, exception: PolicyException) -> Finding:
-        resource, excess = finding.about[0], self._excess(exception, finding)
-        if excess >= finding.magnitude[resource]:
-            return finding
-        most = exception.raised[resource]
-        detail = (
-            f"{finding.detail}. The exception {exception.name} raises the most to {describe(resource, most)}, "
-            f"so {describe(resource, excess)} less will do"
-        )
-        return replace(finding, detail=detail, caps=Caps(pod={resource: most}), exception=exception.name)
+        return [each for key in dict.fromkeys((rule, rule.partition("/")[0])) for each in self._by_rule.get(key, ())]
 
 
-def _lifted(finding: Finding, exception: PolicyException) -> Finding:
+def matching(exceptions: Iterable[PolicyException], pod: PodView) -> Matching:
+    found = Matching([], [], [])
+    for exception in exceptions:
+        selected = exception.match.selects(pod)
+        if selected is not False and pod.request.time < exception.ends:
+            (found.current if selected else found.possible).append(exception)
+        elif selected:
+            found.lapsed.append(exception)
+    return found
+
+
+def lifted(finding: Finding, exceptions: Sequence[PolicyException]) -> Finding:
+    exception = max(exceptions, key=lambda each: each.ends)
     until = "" if exception.expires == "never" else f" until {exception.expires}"
     why = f" ({one_line(exception.reason)})" if exception.reason else ""
     detail = f"allowed by the exception {exception.name}{until}{why}. Without it: {finding.detail}"
-    return replace(finding, outcome=Outcome.EXCEPTED, detail=detail, caps=None, unless=None, exception=exception.name)
+    return replace(finding, outcome=Outcome.EXCEPTED, detail=detail, remedies=(), exception=exception.name)
+
+
+def no_longer_lifted(finding: Finding, exceptions: Sequence[PolicyException]) -> Finding:
+    last = max(exceptions, key=lambda each: each.ends)
+    detail = f"{finding.detail}. The exception {last.name} lapsed on {last.expires}"
+    return replace(finding, detail=detail, exception=last.name)

@@ -1,6 +1,6 @@
 """What a section says so that the API server can tell good pods from doubtful ones while we are down."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -32,10 +32,10 @@ class Guard:
     keeps: str = cel.FALSE
     spared: Sequence[Pods] = ()
     also: Also = ""
-    # Whether the doubt is about a patch, which no exception lifts.
+    # Whether the doubt is about a patch, which an exception stops only with skipPatch.
     is_patch: bool = False
-    # `keeps` for an exception's maxPod.
-    keeps_raised: Callable[[Amounts], str] | None = None
+    # `keeps` under the caps that an exception raises, by their field.
+    keeps_raised: Callable[[Mapping[str, Amounts]], str] | None = None
 
 
 @dataclass(frozen=True)

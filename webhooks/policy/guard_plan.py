@@ -54,11 +54,11 @@ def plan(policy: Policy, facts: FactsView) -> list[Entry]:
 
 
 def _guards(policy: Policy, facts: FactsView) -> Iterator[Guard]:
-    grants = [grant for section in policy.pod_sections for grant in section.standing_grants(facts)]
+    grants = [grant for section in policy.enforcing.pod_sections for grant in section.standing_grants(facts)]
     for name, runtime_class in sorted(facts.runtime_classes.items()):
         pods = Pods(holds=f"{pod_cel.text_field('runtimeClassName')} == {cel.quoted(name)}")
         grants.append(StandingGrant(pods, classes.tolerations(runtime_class)))
-    for section in policy.enforcing:
+    for section in policy.enforcing.pod_sections:
         for guard in section.guards(facts, grants):
             if guard.keeps != cel.TRUE:
                 yield replace(guard, spared=[*guard.spared, *_excepted(guard, section.id, policy)])
@@ -66,12 +66,13 @@ def _guards(policy: Policy, facts: FactsView) -> Iterator[Guard]:
 
 def _excepted(guard: Guard, section: str, policy: Policy) -> Iterator[Pods]:
     """CEL has no clock, so only an exception that never expires spares a pod."""
-    for exception in () if guard.is_patch else policy.exceptions:
-        if exception.expires == "never" and {guard.rule, section} & set(exception.rules):
-            if not exception.max_pod:
-                yield Pods(exception.match)
-            elif guard.keeps_raised:
-                yield Pods(exception.match, holds=guard.keeps_raised(exception.raised))
+    for exception in policy.exceptions:
+        if exception.expires != "never" or not {guard.rule, section} & set(exception.rules):
+            continue
+        if exception.raised and guard.keeps_raised:
+            yield Pods(exception.match, holds=guard.keeps_raised(exception.raised))
+        elif not exception.raised and (exception.skip_patch or not guard.is_patch):
+            yield Pods(exception.match)
 
 
 def _split(match: PodMatch | None, *, names_in_selector: bool = True) -> tuple[Requirements, str]:

@@ -10,31 +10,36 @@ from webhooks.kube import kinds
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.quantity import ONE, is_bytes, milli
 from webhooks.policy import Policy
-from webhooks.policy.exceptions import expiry_cautions
+from webhooks.policy.exceptions import expiry_warnings
 from webhooks.policy.matching import PodMatch
-from webhooks.policy.section import Caution, PodRule, PodSection
+from webhooks.policy.policy_warning import PolicyWarning
+from webhooks.policy.rules import PodRule
+from webhooks.policy.section import PodSection, Section
 
 _AMOUNT_FIELDS = ("maxPod", "maxContainer", "maxLimit", "allocatable")
 
 
-def lint(policy: Policy, facts: FactsView, now: float) -> Iterator[Caution]:
-    yield from policy.cautions()
+def lint(policy: Policy, facts: FactsView, now: float) -> Iterator[PolicyWarning]:
+    yield from policy.warnings()
     for section in policy.sections:
-        own = [*section.lint(facts), *(_shadowed(section) if isinstance(section, PodSection) else ())]
-        yield from (replace(caution, path=(section.id, *caution.path)) for caution in own)
+        own = [*section.lint(facts), *_missing_classes(section, facts), *_idle_permits(section, policy)]
+        own += _shadowed(section, policy.enforced_ids) if isinstance(section, PodSection) else ()
+        yield from (replace(warning, path=(section.id, *warning.path)) for warning in own)
     for path, value in _parts(policy, ()):
         if isinstance(value, PodMatch):
             yield from _about_match(path, value, facts)
         elif isinstance(value, dict) and path[-1] in _AMOUNT_FIELDS:
             for name, quantity in value.items():
                 if is_bytes(name) and str(quantity)[-1].isdigit() and 0 < milli(quantity) < 2**20 * ONE:
-                    yield Caution(
+                    yield PolicyWarning(
                         (*path, name), f"{quantity} means {quantity} bytes", f"Write {quantity}Gi or {quantity}Mi"
                     )
-    yield from expiry_cautions(policy.exceptions, now)
+    yield from expiry_warnings(policy.exceptions, now)
     for index, exception in enumerate(policy.exceptions):
         if not exception.reason:
-            yield Caution(("exceptions", index), "gives no reason", "Add one: whoever must renew it will want to know")
+            yield PolicyWarning(
+                ("exceptions", index), "gives no reason", "Add one: whoever must renew it will want to know"
+            )
 
 
 def _parts(value: object, path: FieldPath) -> Iterator[tuple[FieldPath, object]]:
@@ -47,23 +52,41 @@ def _parts(value: object, path: FieldPath) -> Iterator[tuple[FieldPath, object]]
             yield from _parts(item, (*path, index))
 
 
-def _shadowed(section: PodSection) -> Iterator[Caution]:
+def _missing_classes(section: Section, facts: FactsView) -> Iterator[PolicyWarning]:
+    for each in section.named_classes():
+        existing = facts.runtime_classes if each.kind is kinds.RUNTIME_CLASS else facts.priority_classes
+        if facts.has_every(each.kind) and each.name not in existing:
+            problem = f"{each.kind.name} {each.name} does not exist"
+            yield PolicyWarning(each.path, problem, "Create it, or correct the name")
+
+
+def _idle_permits(section: Section, policy: Policy) -> Iterator[PolicyWarning]:
+    enforced = {each for other in policy.enforcing.sections for each in other.restrictions()}
+    for permit in section.permits():
+        if permit.past in enforced and permit.scope not in policy.enforced_ids:
+            problem = f"is in warn mode, so it lets nothing past {permit.past}, which is enforced"
+            yield PolicyWarning(permit.path, problem, f"Give {permit.scope} mode: enforce if anything relies on it")
+
+
+def _shadowed(section: PodSection, enforced: frozenset[str]) -> Iterator[PolicyWarning]:
     rules = [rule for rule in section.all_rules if isinstance(rule, PodRule)] if section.first_match_wins else []
     for index, rule in enumerate(rules):
         for earlier in rules[:index]:
             # A rule that is only tried leaves an enforcing one below it at work.
-            takes_over = not earlier.exclude and (earlier.enforced or not rule.enforced)
+            takes_over = not earlier.exclude and (earlier.id in enforced or rule.id not in enforced)
             if takes_over and (earlier.match is None or earlier.match.contains(rule.match or PodMatch())):
                 problem = (
                     f"{rule.id} never applies, because {earlier.id} comes first and matches every pod that it does"
                 )
-                yield Caution(("rules", index), problem, "Move it up, or remove it")
+                yield PolicyWarning(("rules", index), problem, "Move it up, or remove it")
                 break
 
 
-def _about_match(path: FieldPath, match: PodMatch, facts: FactsView) -> Iterator[Caution]:
+def _about_match(path: FieldPath, match: PodMatch, facts: FactsView) -> Iterator[PolicyWarning]:
     is_known = match.narrows_namespaces and facts.has_every(kinds.NAMESPACE)
     if is_known and not any(match.covers_namespace(name, labels) for name, labels in facts.namespaces.items()):
-        yield Caution(path, "matches no namespace in the cluster", "Check its spelling, unless one is yet to be made")
+        yield PolicyWarning(
+            path, "matches no namespace in the cluster", "Check its spelling, unless one is yet to be made"
+        )
     if "exclude" in path and not match.narrows_namespaces and (match.pod_selector or match.service_accounts):
-        yield Caution(path, "lets any author exclude their own pods", "Add the namespaces that may do so")
+        yield PolicyWarning(path, "lets any author exclude their own pods", "Add the namespaces that may do so")

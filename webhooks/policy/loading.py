@@ -11,6 +11,7 @@ from webhooks.kube.fields import FieldError, FieldPath, dotted
 from webhooks.manifests import files
 from webhooks.messages.text import suggestion
 from webhooks.policy import Policy, mistakes
+from webhooks.policy.exceptions import CAP_FIELDS
 from webhooks.policy.section import PodSection, Section
 
 
@@ -66,8 +67,9 @@ def _unknown_rules(value: Any, target: type[Policy]) -> Iterator[FieldError]:
             path = ("exceptions", index, "rules", position)
             if isinstance(name, str) and name not in known:
                 yield FieldError(path, f"the policy has no rule about pods named {name!r}; {suggestion(name, known)}")
-            elif isinstance(name, str) and exception.get("maxPod") and not known[name].has_pod_caps:
-                yield FieldError(path, f"{name} has no maxPod for this exception's maxPod to raise")
+            elif isinstance(name, str) and not known[name].has_caps:
+                for cap in filter(exception.get, CAP_FIELDS):
+                    yield FieldError(path, f"{name} has no {cap} for this exception's {cap} to raise")
 
 
 def _nulls(value: object, path: FieldPath) -> Iterator[FieldPath]:

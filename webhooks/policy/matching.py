@@ -8,11 +8,12 @@ from msgspec.structs import fields
 from webhooks.kube import kinds, names
 from webhooks.kube.fields import FieldError
 from webhooks.kube.objects import Labels
-from webhooks.kube.selectors import Glob, LabelSelector, Strict, compile_globs
+from webhooks.kube.selectors import Expression, Glob, LabelSelector, Strict, compile_globs
 from webhooks.messages.text import listing
-from webhooks.review.context import PodContext
+from webhooks.review.pod_view import PodView
 
 Globs = tuple[str, ...]
+_HAS_A_NAME = Expression(kinds.NAMESPACE_NAME_LABEL, "Exists")
 
 
 class Compiled(Strict, frozen=True, dict=True):
@@ -66,11 +67,12 @@ class PodMatch(Match, frozen=True):
     def reads_namespace_labels(self) -> bool:
         return bool(self.namespace_selector and self.namespace_selector.keys - {kinds.NAMESPACE_NAME_LABEL})
 
-    @property
+    @cached_property
     def narrows_namespaces(self) -> bool:
-        """An empty selector and a bare star are written like a limit, and are none."""
+        """A bare star, an empty selector and a label that all have are written like a limit, and are none."""
         by_name = self.namespaces is not None and all(glob.strip("*") for glob in self.namespaces)
-        return by_name or bool(self.namespace_selector and self.namespace_selector.keys)
+        required = self.namespace_selector.requirements if self.namespace_selector else ()
+        return by_name or any(each != _HAS_A_NAME for each in required)
 
     def covers_namespace(self, name: str, labels: Labels | None) -> bool | None:
         """None when the answer rests on labels that are not known."""
@@ -85,37 +87,32 @@ class PodMatch(Match, frozen=True):
             return None
         return self.namespace_selector.matches(labels or {kinds.NAMESPACE_NAME_LABEL: name})
 
-    def _requested(self, context: PodContext) -> list[str]:
-        return [name for name, amount in context.requested.items() if amount > 0 and self._resource_glob(name)]
+    def _requested(self, pod: PodView) -> list[str]:
+        return [name for name, amount in pod.requested.items() if amount > 0 and self._resource_glob(name)]
 
-    def _covers_pod(self, context: PodContext) -> bool:
-        if self.service_accounts and not self._account_glob(context.draft.spec.account):
+    def _covers_pod(self, pod: PodView) -> bool:
+        if self.service_accounts and not self._account_glob(pod.draft.spec.account):
             return False
-        if self.requesting and not self._requested(context):
+        if self.requesting and not self._requested(pod):
             return False
-        if self.pod_selector is None:
-            return True
-        labels = context.draft.metadata.labels
-        if context.subject.is_open:
-            context.deciding_labels += self.pod_selector.overturning(labels or {})
-        return self.pod_selector.matches(labels)
+        return self.pod_selector is None or self.pod_selector.matches(pod.draft.metadata.labels)
 
-    def selects(self, context: PodContext) -> bool | None:
-        name = context.request.namespace
-        if (name and not self.namespace_glob(name)) or not self._covers_pod(context):
+    def selects(self, pod: PodView) -> bool | None:
+        name = pod.request.namespace
+        if (name and not self.namespace_glob(name)) or not self._covers_pod(pod):
             return False
-        return self.covers_namespace(name, context.namespace_labels() if self.reads_namespace_labels else None)
+        return self.covers_namespace(name, pod.namespace_labels() if self.reads_namespace_labels else None)
 
-    def why(self, context: PodContext) -> str:
+    def why(self, pod: PodView) -> str:
         """The conditions that fail, or else all of them."""
-        name, draft = context.request.namespace, context.draft
+        name, draft = pod.request.namespace, pod.draft
         conditions: list[tuple[object, str, str]] = []
         if self.namespaces:
             conditions.append((self.namespace_glob(name), f"namespace {name}", listing(self.namespaces)))
         if self.namespace_selector:
-            labels = context.namespace_labels()
-            if labels is None and self.reads_namespace_labels and self.selects(context) is None:
-                return f"{context.unknown_labels.what} cannot be known"
+            labels = pod.namespace_labels()
+            if labels is None and self.reads_namespace_labels and self.selects(pod) is None:
+                return f"{pod.unknown_labels.what} cannot be known"
             holds = self.namespace_selector.matches(labels or {kinds.NAMESPACE_NAME_LABEL: name})
             conditions.append((holds, f"namespace {name}", f"the selector {self.namespace_selector}"))
         if self.pod_selector:
@@ -128,7 +125,7 @@ class PodMatch(Match, frozen=True):
                 (self._account_glob(account), f"service account {account}", listing(self.service_accounts))
             )
         if self.requesting:
-            conditions.append((self._requested(context), "what the pod requests", listing(self.requesting)))
+            conditions.append((self._requested(pod), "what the pod requests", listing(self.requesting)))
         failed = [f"{what} does not match {pattern}" for holds, what, pattern in conditions if not holds]
         return (
             ", and ".join(failed or [f"{what} matches {pattern}" for _, what, pattern in conditions])

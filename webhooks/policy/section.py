@@ -1,133 +1,48 @@
-"""What a section of the policy is: its settings, what it needs registered, and its decisions."""
+"""What a section of the policy is: its settings, what it needs registered, and its decisions.
 
-from collections.abc import Iterable, Sequence
+A section knows nothing of modes. It is given the rules that are to be applied, and reports as if they enforced.
+"""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Self
 
-from msgspec.structs import force_setattr
+from msgspec.structs import replace
 
 from webhooks.facts import FactsView
 from webhooks.kube import kinds
-from webhooks.kube.fields import FieldError, FieldPath, dotted
-from webhooks.kube.objects import Labels, Struct
-from webhooks.messages.text import one_line
+from webhooks.kube.fields import FieldPath
+from webhooks.kube.objects import Node, Struct, Taint, UserInfo
+from webhooks.policy.context import Grant, NodeContext, PodContext
 from webhooks.policy.guard import Guard, Pods, StandingGrant
-from webhooks.policy.matching import Compiled, PodMatch
-from webhooks.policy.values import check_label, check_unique
-from webhooks.review.context import Grant, NodeContext, PodContext
-
-Mode = Literal["enforce", "warn"]
-
-
-class Scope(Compiled, frozen=True):
-    """A section or a rule: what a finding is attributed to."""
-
-    # The section's key in the policy file.
-    section: ClassVar[str]
-    mode: Mode | None = None
-
-    @cached_property
-    def id(self) -> str:
-        return self.section
-
-    @cached_property
-    def enforced(self) -> bool:
-        return self.mode == "enforce"
-
-    @cached_property
-    def note(self) -> str:
-        """The platform team's own words, which follow ours in a finding."""
-        return ""
-
-    def inherit(self, mode: Mode | None) -> None:
-        force_setattr(self, "mode", self.mode or mode)
+from webhooks.policy.policy_warning import PolicyWarning
+from webhooks.policy.rules import PodRule, Rule, Scope
+from webhooks.policy.values import check_unique
+from webhooks.review.node_marks import PendingTaint
 
 
-class Rule(Scope, frozen=True, kw_only=True):
-    name: str
-    message: str = ""
+class Permit(Struct, frozen=True):
+    """A setting that lets something past a restriction, such as a pod past a reserved taint."""
 
-    def __post_init__(self) -> None:
-        check_label(self.name, ("name",))
-
-    @cached_property
-    def note(self) -> str:
-        return one_line(self.message)
-
-    @cached_property
-    def id(self) -> str:
-        return f"{self.section}/{self.name}"
-
-
-class ExcludingRule(Rule, frozen=True):
-    """A rule about pods. It does not apply to one that any entry of `exclude` selects."""
-
-    exclude: tuple[PodMatch, ...] = ()
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for index, match in enumerate(self.exclude):
-            if match == PodMatch():
-                raise FieldError(("exclude", index), "is empty and would exclude every pod; fill or remove it")
-
-    def selects(self, context: PodContext) -> bool | None:
-        """None when the answer rests on namespace labels that cannot be known."""
-        excluded = [match.selects(context) for match in self.exclude]
-        return False if any(excluded) else None if None in excluded else True
-
-    def why(self, context: PodContext) -> str:
-        for match in self.exclude:
-            if (excluded := match.selects(context)) is not False:
-                return f"it {'excludes' if excluded else 'may exclude'} this pod: {match.why(context)}"
-        return "it matches every pod" + " that it does not exclude" * bool(self.exclude)
-
-
-class PodRule(ExcludingRule, frozen=True):
-    match: PodMatch | None = None
-
-    @property
-    def pods(self) -> Pods:
-        return Pods(self.match, self.exclude)
-
-    @cached_property
-    def reads_pod(self) -> bool:
-        return any(match and match.reads_pod for match in (self.match, *self.exclude))
-
-    def selects(self, context: PodContext) -> bool | None:
-        matched = True if self.match is None else self.match.selects(context)
-        if matched is False or not self.exclude:
-            return matched
-        return super().selects(context) and matched
-
-    def why(self, context: PodContext) -> str:
-        if self.match and (not self.match.selects(context) or super().selects(context)):
-            return self.match.why(context)
-        return super().why(context)
-
-    def selects_all_in(self, namespace: str, labels: Labels | None) -> bool | None:
-        """False if it selects no pod there, and None if that depends on more than is given here."""
-        covered = True if self.match is None else self.match.covers_namespace(namespace, labels)
-        if not covered:
-            return covered
-        is_open = any(match.covers_namespace(namespace, labels) is not False for match in self.exclude)
-        return None if is_open or (self.match and self.match.reads_pod) else True
-
-
-class Caution(Struct, frozen=True):
-    """Something that loads but cannot be meant. A section gives the path from itself."""
-
+    scope: str
+    # From the section.
     path: FieldPath
-    problem: str
-    remedy: str
+    # As `Section.restrictions` words it.
+    past: str
 
-    def __str__(self) -> str:
-        return f"{dotted(self.path)}: {self.problem}. {self.remedy}"
+
+class NamedClass(Struct, frozen=True):
+    kind: kinds.Kind
+    name: str
+    # From the section.
+    path: FieldPath
+    is_default: bool = False
 
 
 class Section(Scope, frozen=True):
     """The settings under one key of the policy, with the decisions that they drive."""
 
-    # Whether the section decides anything itself, apart from its rules.
+    # Whether sections of this type decide anything apart from their rules.
     has_own_checks: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -138,38 +53,49 @@ class Section(Scope, frozen=True):
         """A section need not have a `rules` field."""
         return getattr(self, "rules", ())
 
-    def inherit(self, mode: Mode | None) -> None:
-        super().inherit(mode)
-        for rule in self.all_rules:
-            rule.inherit(self.mode)
+    @cached_property
+    def acts_alone(self) -> bool:
+        """Whether it makes its own checks too. If not, it leaves alone whatever no rule matches."""
+        return self.has_own_checks
 
     @property
     def scopes(self) -> list[Scope]:
-        return [self, *self.all_rules] if self.has_own_checks else list(self.all_rules)
+        return [self, *self.all_rules] if self.acts_alone else list(self.all_rules)
 
-    @cached_property
-    def enforces_anything(self) -> bool:
-        return any(scope.enforced for scope in self.scopes)
+    def with_rules(self, rules: Iterable[Rule], **fields: Any) -> Self:
+        return replace(self, **fields, **({"rules": tuple(rules)} if self.all_rules else {}))
 
-    @cached_property
-    def warns_of_anything(self) -> bool:
-        return not all(scope.enforced for scope in self.scopes)
+    def limited_to(self, ids: Container[str]) -> Self:
+        """A copy with only these scopes, or the section itself if that is all of them."""
+        if all(scope.id in ids for scope in self.scopes):
+            return self
+        limited = self.with_rules(rule for rule in self.all_rules if rule.id in ids)
+        # It is no field, because a policy file must not set it.
+        vars(limited)["acts_alone"] = self.acts_alone and self.id in ids
+        return limited
 
     @property
     def watches(self) -> set[kinds.Kind]:
         """The kinds of fact that it reads."""
         return set()
 
-    def startup_taints(self) -> Iterable[tuple[str, str]]:
-        """The keys and effects of taints that this section gives a node only for a while."""
-        return ()
-
-    def cautions(self) -> Iterable[Caution]:
+    def warnings(self) -> Iterable[PolicyWarning]:
         """What is grave enough to say whenever the policy is loaded."""
         return ()
 
-    def lint(self, facts: FactsView) -> Iterable[Caution]:
+    def lint(self, facts: FactsView) -> Iterable[PolicyWarning]:
         """What only `policy lint` says. The facts are incomplete unless it was given a cluster."""
+        return ()
+
+    def named_classes(self) -> Iterable[NamedClass]:
+        """The classes that should exist, for `policy lint` and `doctor`."""
+        return ()
+
+    def restrictions(self) -> Iterable[str]:
+        return ()
+
+    def permits(self) -> Iterable[Permit]:
+        """Lint points at one in warn mode whose restriction enforces, since it lets nothing through."""
         return ()
 
 
@@ -186,8 +112,10 @@ class Coverage(Struct, frozen=True):
 class PodSection(Section, frozen=True):
     # Whether only the first matching rule applies, so that one in warn mode would displace one below it.
     first_match_wins: ClassVar[bool] = False
-    # Whether its rules have a maxPod, which an exception may raise.
-    has_pod_caps: ClassVar[bool] = False
+    # Whether its rules have caps, which an exception may raise.
+    has_caps: ClassVar[bool] = False
+    # Whether a pod that missed its patch may start all the same.
+    is_patch_optional: ClassVar[bool] = False
 
     @property
     def watches(self) -> set[kinds.Kind]:
@@ -204,6 +132,15 @@ class PodSection(Section, frozen=True):
     def validate(self, context: PodContext) -> None:
         """Report what is wrong with the final pod."""
 
+    def depends_on_scheduling(self, context: PodContext) -> bool:
+        """Whether another class, selector or toleration from some rule could undo its violations in this pod."""
+        return True
+
+    @property
+    def needs_declared_pools(self) -> bool:
+        """Whether it would misjudge pods beside an autoscaler that it was not told of."""
+        return False
+
     def unpatch(self, context: PodContext) -> None:
         """Take off the draft what `mutate` must have put there."""
 
@@ -218,12 +155,8 @@ class PodSection(Section, frozen=True):
     def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterable[Guard]:
         """Which pods must wait for us in a guarded outage. Unless a section says, all that its rules are about."""
         for scope in self.scopes:
-            if scope.enforced:
-                yield Guard(
-                    scope.id,
-                    scope.pods if isinstance(scope, PodRule) else Pods(),
-                    also="resize" if self.coverage.resizes else "",
-                )
+            pods = scope.pods if isinstance(scope, PodRule) else Pods()
+            yield Guard(scope.id, pods, also="resize" if self.coverage.resizes else "")
 
 
 class NodeSection(Section, frozen=True):
@@ -233,6 +166,29 @@ class NodeSection(Section, frozen=True):
     @property
     def watches(self) -> set[kinds.Kind]:
         return {kinds.NODE}
+
+    def startup_taints(self) -> Iterable[tuple[str, str]]:
+        """The keys and effects of taints that it gives a node only for a while."""
+        return ()
+
+    @property
+    def awaited_taints(self) -> Mapping[PendingTaint, tuple[str, ...]]:
+        """The startup taints that the server lifts, with the DaemonSets that each waits for."""
+        return {}
+
+    def taints_of_rule(self, name: str) -> list[Taint]:
+        return []
+
+    def unawaited_taints(self, node: Node) -> Iterable[Taint]:
+        """Those that it gives this node, and that are not the server's to lift."""
+        return ()
+
+    def missed_taints(self, node: Node) -> Iterable[Taint]:
+        """What a node that joined during an outage is to be given afterwards."""
+        return ()
+
+    def is_manager(self, user: UserInfo) -> bool:
+        return True
 
     def tampering(self) -> str | None:
         """CEL for the updates that must not get through even while node webhooks fail open."""

@@ -12,9 +12,6 @@ from webhooks.kube.quantity import ONE, ResourceList, is_bytes, milli
 from webhooks.kube.resources import check_quantities
 from webhooks.policy.matching import Compiled
 
-# Kubernetes adds and lifts these itself.
-SYSTEM_TAINT_PREFIXES = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
-
 
 class TaintSpec(Compiled, frozen=True, kw_only=True):
     """A taint, as on a Node."""

@@ -8,8 +8,9 @@ from webhooks.kube.admission.plugins import Refusal
 from webhooks.kube.kinds import Kind
 from webhooks.kube.objects import Pod
 from webhooks.kube.patch import Operation
-from webhooks.review.finding import Finding
-from webhooks.review.lowering import Requests
+from webhooks.kube.resources import NewRequests
+from webhooks.review.finding import Finding, Remedy
+from webhooks.review.pod_view import PodView
 from webhooks.review.subjects import Subject
 
 
@@ -17,9 +18,29 @@ class Fix(msgspec.Struct, frozen=True):
     """The lower requests that would satisfy every rule about size."""
 
     # Those of the first pod that needs any.
-    requests: Requests
+    requests: NewRequests
     operations: Sequence[Operation]
     summary: str
+    # The rules that ask for it.
+    rules: Sequence[str] = ()
+
+    @classmethod
+    def joined(cls, fixes: Sequence["Fix | None"]) -> "Fix | None":
+        """`fixes` has an entry for each pod that is too large. An object is fixed whole or not at all."""
+        found = [fix for fix in fixes if fix]
+        if not found or len(found) < len(fixes):
+            return None
+        operations = [operation for fix in found for operation in fix.operations]
+        rules = sorted({rule for fix in found for rule in fix.rules})
+        return cls(found[0].requests, operations, "; ".join(fix.summary for fix in found), rules)
+
+
+class PatchRemedy(Remedy, frozen=True):
+    """A remedy that can be written as a patch to the manifest."""
+
+    def fix(self, pod: PodView, findings: Sequence[Finding]) -> Fix | None:
+        """One patch for all of the pod's findings that have such a remedy."""
+        raise NotImplementedError
 
 
 class Created(msgspec.Struct, frozen=True):

@@ -1,13 +1,13 @@
 """What a section finds, as data."""
 
 import enum
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import msgspec
 
 from webhooks.kube.fields import FieldPath, dotted
+from webhooks.kube.patch import Draft
 from webhooks.messages.text import printable
-from webhooks.review.lowering import Caps
 
 
 class Reason(enum.StrEnum):
@@ -33,6 +33,9 @@ class Reason(enum.StrEnum):
     NO_CANDIDATE = "NoCandidate"
     RESERVED_TAINT = "ReservedTaint"
     WOULD_PATCH = "WouldPatch"
+    WOULD_ALLOW = "WouldAllow"
+    PATCH_MISSING = "PatchMissing"
+    DRIFTED = "Drifted"
     UNKNOWN_FACT = "UnknownFact"
     UNKNOWN_KIND = "UnknownKind"
     REFUSED_BY_API_SERVER = "RefusedByAPIServer"
@@ -61,6 +64,22 @@ class Unknown(msgspec.Struct, frozen=True, gc=False):
 
     what: str
     path: FieldPath = ()
+    # False for what every object would draw alike from a rule that is only in warn mode.
+    matters_in_warn_mode: bool = True
+
+
+class Remedy(msgspec.Struct, frozen=True):
+    """Something that an author could do about a finding. The engine tries `edit`, and drops advice that fails."""
+
+    words: str = ""
+    edit: Callable[[Draft], None] | None = None
+    # Remedies with the same words are said together, as in "set it to one of a, b".
+    choice: str = ""
+    # Whether it is said only when no other remedy is left.
+    is_last_resort: bool = False
+
+
+ASK = Remedy("no change to this field passes the other rules, so ask your platform team", is_last_resort=True)
 
 
 class Finding(msgspec.Struct, frozen=True, gc=False):
@@ -75,10 +94,8 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
     about: About = ()
     # How large it is in each way that it can grow.
     magnitude: Mapping[str, float] = {}
-    # What a fix must bring the pod under, if lowering requests is the remedy.
-    caps: Caps | None = None
-    # The fact that could show a violation to be none.
-    unless: Unknown | None = None
+    # The engine ends `detail` with those that work, and returns the finding without them.
+    remedies: Sequence[Remedy] = ()
     # The rule's `message`.
     note: str = ""
     # The exception that lifts it, or that would have if it were wide enough and had not lapsed.
@@ -89,9 +106,14 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
         return self.rule, self.reason, self.about
 
     @property
-    def identity(self) -> tuple[Key, FieldPath]:
+    def identity(self) -> tuple[Key, Outcome, FieldPath]:
         """Two findings with the same one are reported once. An unknown fact is news only the first time."""
-        return self.key, () if self.reason == Reason.UNKNOWN_FACT else self.path
+        return self.key, self.outcome, () if self.reason == Reason.UNKNOWN_FACT else self.path
+
+    @property
+    def is_denial(self) -> bool:
+        """Whether it denies today, or would once its rule enforces."""
+        return self.outcome in (Outcome.DENY, Outcome.WOULD_DENY)
 
     @property
     def message(self) -> str:

@@ -25,6 +25,8 @@ BINDING = "binding"
 class Phase(enum.StrEnum):
     MUTATE = "mutate"
     VALIDATE = "validate"
+    # Validation that also denies a pod which is still owed a patch, and predicts nothing for rules in warn mode.
+    GUARD = "guard"
 
 
 class Request(msgspec.Struct, frozen=True, gc=False):

@@ -19,7 +19,7 @@ class Subject(msgspec.Struct, frozen=True, gc=False):
     # Whether `path` leads to a PodSpec, and not to a template that holds one.
     is_bare: bool = False
     # Whether an operator makes the pod, which may add labels and containers and choose the scheduler.
-    is_open: bool = False
+    is_from_operator: bool = False
 
     def locate(self, path: FieldPath) -> FieldPath:
         """From a field of the pod to that field in the object."""

@@ -1,9 +1,10 @@
 """Finding and reading the pod templates in an object of a custom kind."""
 
 import functools
+import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from webhooks.kube import resources
@@ -11,6 +12,7 @@ from webhooks.kube.custom_kinds import CustomKind
 from webhooks.kube.fields import FieldError, FieldPath
 from webhooks.kube.objects import Metadata, Pod, Struct
 from webhooks.manifests.manifest import typed
+from webhooks.review.budget import MOST_TEMPLATES, STEPS_PER_POD, steps_to_read
 from webhooks.review.finding import Finding, Outcome, Reason
 from webhooks.review.subjects import CustomWorkload, Subject
 
@@ -29,9 +31,11 @@ class Place(NamedTuple):
         return Place(self.value[key], (*self.path, key), (*self.name, key))
 
     def items(self) -> Iterator["Place"]:
-        names = [_group_name(item) for item in self.value]
+        """One more than can be judged shows that there are too many."""
+        listed = self.value[: MOST_TEMPLATES + 1]
+        names = [_group_name(item) for item in listed]
         uses = Counter(names)
-        for index, (item, name) in enumerate(zip(self.value, names, strict=True)):
+        for index, (item, name) in enumerate(zip(listed, names, strict=True)):
             yield Place(item, (*self.path, index), (*self.name, name if name and uses[name] == 1 else index))
 
 
@@ -60,10 +64,11 @@ def _follow(place: Place, steps: tuple[str, ...], faults: list[FieldError]) -> I
     if not isinstance(place.value, list if step == _EACH_ITEM else dict):
         faults.append(FieldError(place.path, f"expected {'a list' if step == _EACH_ITEM else 'a mapping'}"))
         return
+    children: Iterable[Place]
     if step == _EACH_ITEM:
-        children = list(place.items())
+        children = place.items()
     else:
-        children = [place.at(key) for key in place.value if step in (key, _EACH_VALUE)]
+        children = map(place.at, place.value if step == _EACH_VALUE else [step] * (step in place.value))
     for child in children:
         yield from _follow(child, steps[1:], faults)
 
@@ -96,10 +101,12 @@ def pod_shapes(place: Place) -> Iterator[tuple[Place, bool]]:
 def _subject(place: Place, *, is_bare: bool) -> Subject:
     try:
         pod = typed({"spec": place.value} if is_bare else place.value, Pod)
-        resources.check_pod_quantities(pod.spec)
+        # The engine will not read a template that is past its budget.
+        if steps_to_read(pod.spec) <= STEPS_PER_POD:
+            resources.check_pod_quantities(pod.spec)
     except FieldError as error:
         raise FieldError(Subject(Pod(), place.path, is_bare=is_bare).locate(error.path), error.cause) from None
-    return Subject(pod, place.path, place.name, is_bare, is_open=True)
+    return Subject(pod, place.path, place.name, is_bare, is_from_operator=True)
 
 
 def read_custom(value: dict[str, Any], kind: CustomKind) -> CustomWorkload:
@@ -107,11 +114,15 @@ def read_custom(value: dict[str, Any], kind: CustomKind) -> CustomWorkload:
     root, subjects = Place(value), []
     faults: list[FieldError] = []
 
-    def at(patterns: tuple[str, ...]) -> list[Place]:
-        return [place for pattern in patterns for place in _follow(root, _steps(pattern), faults)]
+    def at(patterns: tuple[str, ...]) -> Iterator[Place]:
+        return (place for pattern in patterns for place in _follow(root, _steps(pattern), faults))
 
-    places = [(place, False) for place in at(kind.templates)] + [(place, True) for place in at(kind.pod_specs)]
-    places += [shape for place in at(kind.wrapped) for shape in pod_shapes(place)]
+    found = itertools.chain(
+        ((place, False) for place in at(kind.templates)),
+        ((place, True) for place in at(kind.pod_specs)),
+        (shape for place in at(kind.wrapped) for shape in pod_shapes(place)),
+    )
+    places = list(itertools.islice(found, MOST_TEMPLATES))
     for place, is_bare in places:
         try:
             subjects.append(_subject(place, is_bare=is_bare))
@@ -121,6 +132,9 @@ def read_custom(value: dict[str, Any], kind: CustomKind) -> CustomWorkload:
         Finding(
             "workloadKinds", Reason.UNREADABLE_TEMPLATE, Outcome.WARN, f"a template is not judged: {each}", each.path
         )
-        for each in faults
+        for each in faults[:MOST_TEMPLATES]
     ]
+    if beyond := next(found, None):
+        detail = f"only the first {MOST_TEMPLATES} templates of an object are judged"
+        warnings.append(Finding("kube-admit", Reason.TOO_COSTLY, Outcome.WARN, detail, beyond[0].path))
     return CustomWorkload(typed(value, _Named).metadata, subjects, warnings)

@@ -1,5 +1,6 @@
 """A record of why each rule did or did not apply, kept only for `explain` and `policy test`."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from webhooks.kube.fields import FieldPath
@@ -16,7 +17,24 @@ class Step:
     remarks: dict[str, str] = field(default_factory=dict)
 
 
+class Recorder:
+    """Takes the steps of some rules for one pod, and drops those of any other."""
+
+    def __init__(self, steps: dict[str, Step], rules: Container[str]) -> None:
+        self._steps, self._rules = steps, rules
+
+    def step(self, rule: str) -> Step:
+        return self._steps.setdefault(rule, Step()) if rule in self._rules else Step()
+
+    def record(self, rule: str, applied: bool | None, why: str) -> None:
+        step = self.step(rule)
+        step.applied, step.why = applied, why
+
+
 class Trace:
     def __init__(self) -> None:
         # By the path of a pod's template, and then by rule.
         self.steps: dict[FieldPath, dict[str, Step]] = {}
+
+    def recorder(self, path: FieldPath, rules: Container[str]) -> Recorder:
+        return Recorder(self.steps.setdefault(path, {}), rules)

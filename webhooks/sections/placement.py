@@ -3,6 +3,7 @@
 Reads spec.nodeSelector and tolerations, and its own annotation.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -14,11 +15,13 @@ from webhooks.kube.fields import FieldError
 from webhooks.kube.objects import Labels, PodSpec, Struct, Toleration
 from webhooks.kube.patch import Draft
 from webhooks.kube.tolerations import uncovered
+from webhooks.policy.context import Grant, PodContext
 from webhooks.policy.guard import Guard, StandingGrant
-from webhooks.policy.section import Caution, PodRule, PodSection
+from webhooks.policy.policy_warning import PolicyWarning
+from webhooks.policy.rules import PodRule
+from webhooks.policy.section import PodSection
 from webhooks.policy.values import TolerationSpec
-from webhooks.review.context import Grant, PodContext
-from webhooks.review.finding import Reason
+from webhooks.review.finding import ASK, Reason, Remedy
 
 CONFLICT = "PlacementConflict"
 # What each rule that goes by the pod itself has added. A later webhook may change the pod so that the rule no
@@ -63,53 +66,54 @@ class Placement(PodSection, frozen=True):
         draft, rules = context.draft, context.matching(self)
         draft.disown(PLACED)
         record = _record(draft)
-        for rule in self._outgrown(context, rules):
+        for rule in self._outgrown(context, rules, record):
             added = record.pop(rule.name)
             draft.unschedule(added.node_selector, added.tolerations)
         _write(draft, record)
-        context.changed(self, ("spec",), f"would remove the annotation {PLACED}")
+        context.changed(self, ("spec",), f"remove the annotation {PLACED}")
         for rule in rules:
             spec = draft.spec
-            if _report_conflicts(context, rule) or not (lacking := rule.lacking(spec)):
+            _report_conflicts(context, rule, rules)
+            if context.skips_patch(rule) or not (lacking := rule.lacking(spec)):
                 continue
-            selector = {
-                key: value for key, value in rule.node_selector.items() if key not in (spec.node_selector or ())
-            }
             tolerations = uncovered(rule.brought, spec.tolerations)
-            draft.select_nodes(selector)
+            draft.select_nodes(rule.node_selector)
             draft.tolerate(tolerations)
             if rule.reads_pod:
-                before = record.get(rule.name, _Added())
+                context.budget.spend(len(record))
+                before, had = record.get(rule.name, _Added()), spec.node_selector or ()
+                selector = {key: value for key, value in rule.node_selector.items() if key not in had}
                 record[rule.name] = _Added(before.node_selector | selector, before.tolerations + tolerations)
                 _write(draft, record)
-            context.changed(rule, ("spec",), f"would add {lacking}")
+            context.changed(rule, ("spec",), f"add {lacking}")
 
-    def _outgrown(self, context: PodContext, matching: list[PlacementRule]) -> list[PlacementRule]:
+    def _outgrown(
+        self, context: PodContext, matching: list[PlacementRule], record: dict[str, _Added]
+    ) -> list[PlacementRule]:
         """The rules that placed this pod, and no longer match it."""
-        record = _record(context.draft)
-        placed = [rule for rule in self.rules if rule.name in record] if record else []
-        return [
-            rule for rule in placed if context.heeds(rule) and rule not in matching and rule not in context.undecided
-        ]
+        if not record:
+            return []
+        may_match = {rule.id for rule in (*matching, *context.undecided)}
+        return [rule for rule in self.rules if rule.name in record and rule.id not in may_match]
 
     def validate(self, context: PodContext) -> None:
         if context.is_pod_update:
             return
         rules = context.matching(self)
-        for rule in self._outgrown(context, rules):
+        for rule in self._outgrown(context, rules, _record(context.draft)):
             detail = "another webhook changed the pod after it was placed, and it no longer matches this rule"
             context.violate(rule, CONFLICT, detail, ("spec", "tolerations"))
         for rule in rules:
-            if _report_conflicts(context, rule):
-                continue
-            if lacking := rule.lacking(context.draft.spec):
-                # A denial would refuse every pod in the moment between a new rule and its registration.
-                context.warn(rule, Reason.WOULD_PATCH, f"the pod came through without {lacking}", ("spec",))
-            elif context.is_daemon_set and (lacking := rule.lacking(context.subject.pod.spec)):
-                detail = (
-                    "a DaemonSet picks its nodes from the template, before it is "
-                    f"placed. Add to the template: {lacking}"
-                )
+            _report_conflicts(context, rule, rules)
+            if rule.node_selector and (unknown := context.unknown_runtime_class()):
+                context.cannot_tell(rule, unknown)
+            if (
+                context.is_daemon_set
+                and not context.skips_patch(rule)
+                and (lacking := rule.lacking(context.subject.pod.spec))
+            ):
+                detail = "a DaemonSet picks its nodes from the template, before it is placed. "
+                detail += f"Add to the template: {lacking}"
                 context.warn(rule, Reason.TEMPLATE_LACKS_SCHEDULING, detail, ("spec",))
 
     def unpatch(self, context: PodContext) -> None:
@@ -132,17 +136,15 @@ class Placement(PodSection, frozen=True):
             yield Grant(unknown=context.unknown_labels)
 
     def standing_grants(self, facts: FactsView) -> Iterator[StandingGrant]:
-        return (StandingGrant(rule.pods, rule.brought) for rule in self.rules if rule.enforced)
+        return (StandingGrant(rule.pods, rule.brought) for rule in self.rules)
 
     def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterator[Guard]:
         for rule in self.rules:
-            if rule.enforced:
-                labels = (pod_cel.selects_node_label(key, value) for key, value in rule.node_selector.items())
-                yield Guard(
-                    rule.id, rule.pods, cel.all_of(*labels, *map(pod_cel.has_toleration, rule.brought)), is_patch=True
-                )
+            labels = (pod_cel.selects_node_label(key, value) for key, value in rule.node_selector.items())
+            keeps = cel.all_of(*labels, *map(pod_cel.has_toleration, rule.brought))
+            yield Guard(rule.id, rule.pods, keeps, is_patch=True)
 
-    def lint(self, facts: FactsView) -> Iterator[Caution]:
+    def lint(self, facts: FactsView) -> Iterator[PolicyWarning]:
         for index, rule in enumerate(self.rules):
             match = rule.match
             if (
@@ -152,23 +154,30 @@ class Placement(PodSection, frozen=True):
             ):
                 claim = "a label" if match.pod_selector else "a service account's name"
                 problem = f"any author can claim this placement with {claim}"
-                yield Caution(("rules", index, "match"), problem, "Add namespaces, or `requesting`")
+                yield PolicyWarning(("rules", index, "match"), problem, "Add namespaces, or `requesting`")
             is_known = facts.has_every(kinds.NODE) and facts.nodes
             if is_known and not facts.node_index.selected(PodSpec(node_selector=rule.node_selector)):
                 remedy = "Check its spelling, unless the pool has scaled to zero"
-                yield Caution(("rules", index, "nodeSelector"), "matches no node in the cluster", remedy)
+                yield PolicyWarning(("rules", index, "nodeSelector"), "matches no node in the cluster", remedy)
 
 
-def _report_conflicts(context: PodContext, rule: PlacementRule) -> bool:
-    own = context.draft.spec.node_selector or {}
-    conflicts = [key for key, value in rule.node_selector.items() if own.get(key, value) != value]
-    for key in conflicts:
-        detail = (
-            f"nodeSelector has {key}={own[key]} but this pod belongs on "
-            f"{key}={rule.node_selector[key]}. Remove that entry"
-        )
-        context.violate(rule, CONFLICT, detail, ("spec", "nodeSelector", key), (key, own[key]))
-    return bool(conflicts)
+def _report_conflicts(context: PodContext, rule: PlacementRule, matching: list[PlacementRule]) -> None:
+    spec = context.draft.spec
+    context.budget.spend(1 + len(rule.brought) * len(spec.tolerations or ()) // 8)
+    for key, value in rule.node_selector.items():
+        if (own := (spec.node_selector or {}).get(key, value)) == value:
+            continue
+        runtime_class = context.lookups.runtime_class(spec.runtime_class_name) if spec.runtime_class_name else None
+        context.budget.spend(len(matching) // 8)
+        if runtime_class and classes.node_selector(runtime_class).get(key) == own:
+            source = f"RuntimeClass {spec.runtime_class_name} selects"
+            remedy = Remedy("remove spec.runtimeClassName", lambda draft: draft.set(runtime_class_name=None))
+        elif other := next((each for each in matching if each.node_selector.get(key) == own), None):
+            source, remedy = f"{other.id} selects", ASK
+        else:
+            source, remedy = "nodeSelector has", Remedy("remove that entry", functools.partial(Draft.unselect, key=key))
+        detail = f"{source} {key}={own} but this pod belongs on {key}={value}"
+        context.violate(rule, CONFLICT, detail, ("spec", "nodeSelector", key), (key, own), remedies=[remedy])
 
 
 def _record(draft: Draft) -> dict[str, _Added]:

@@ -8,16 +8,17 @@ from collections.abc import Iterator, Sequence
 from webhooks.facts import FactsView
 from webhooks.kube import cel, classes, kinds
 from webhooks.policy.class_choice import ClassField, ClassRule
+from webhooks.policy.context import PodContext
 from webhooks.policy.guard import Guard, StandingGrant
-from webhooks.policy.section import Caution, PodSection, Scope
-from webhooks.review.context import PodContext
+from webhooks.policy.rules import Scope
+from webhooks.policy.section import NamedClass, PodSection
 from webhooks.review.finding import Unknown
 
-_FIELD = ClassField(kinds.PRIORITY_CLASS, "priorityClassName")
+_FIELD = ClassField(kinds.PRIORITY_CLASS, "priorityClassName", "priority_class_name")
 
 
 class PriorityRule(ClassRule, frozen=True):
-    """The default and allowed PriorityClasses. The first matching enforcing rule applies."""
+    """The default and allowed PriorityClasses. The first matching rule applies."""
 
     section = "priority"
 
@@ -27,48 +28,47 @@ class Priority(PodSection, frozen=True):
 
     section = "priority"
     first_match_wins = True
+    is_patch_optional = True
     rules: tuple[PriorityRule, ...] = ()
 
     def mutate(self, context: PodContext) -> None:
         draft, rule = context.draft, context.first(self)
         scope = rule or self
-        if not context.heeds(scope):
+        if not (rule or self.acts_alone) or context.skips_patch(scope):
             return
         chosen = _chosen_name(context)
         default = None if chosen or rule is None else rule.default
         name = default or draft.spec.priority_class_name
         if not name:
             classes.set_priority(draft, context.facts.global_default or classes.NO_PRIORITY_CLASS)
-        elif priority_class := context.priority_class(name):
+        elif priority_class := context.lookups.priority_class(name):
             classes.set_priority(draft, priority_class)
         elif _FIELD.report_missing(context, scope, name, chosen=bool(chosen)) and not chosen:
             draft.set(priority_class_name=name, priority=None, preemption_policy=None)
         if default:
-            context.changed(scope, _FIELD.path, f"would set priorityClassName to {default}")
-        else:
-            would = (
-                f"would set priority to {draft.spec.priority} and preemptionPolicy to {draft.spec.preemption_policy}"
-            )
-            context.changed(scope, ("spec", "priority"), would)
+            context.changed(scope, _FIELD.path, f"set priorityClassName to {default}")
+        elif len(draft.operations) > context.credited:
+            action = f"set priority to {draft.spec.priority} and preemptionPolicy to {draft.spec.preemption_policy}"
+            context.changed(scope, ("spec", "priority"), action)
 
     def validate(self, context: PodContext) -> None:
         if context.is_pod_update:
             return
         rule, name = context.first(self), context.draft.spec.priority_class_name or ""
         default = rule.default if rule else None
-        if name and not context.priority_class(name):
+        if name and (rule or self.acts_alone) and not context.lookups.priority_class(name):
             # On a template or offline, a default that we could not find is already in place.
             _FIELD.report_missing(context, rule or self, name, chosen=name != default)
         if rule is None or (rule.allowed is None and name == default):
             return
         if _chosen_name(context):
-            _FIELD.check_allowed(context, rule, name)
+            _FIELD.check_allowed(context, rule, name, is_chosen=True)
         elif default:
             # A missing default is the cause to report. One that exists is absent only if mutation was skipped.
             if _exists(context, rule, default):
-                _FIELD.check_allowed(context, rule, name)
+                _FIELD.check_allowed(context, rule, name, is_chosen=False)
         elif name or context.facts.has_every(kinds.PRIORITY_CLASS):
-            _FIELD.check_allowed(context, rule, name)
+            _FIELD.check_allowed(context, rule, name, is_chosen=False)
         elif rule.allowed:
             context.cannot_tell(rule, Unknown("the cluster's globalDefault PriorityClass", _FIELD.path))
 
@@ -82,8 +82,8 @@ class Priority(PodSection, frozen=True):
 
         return _FIELD.guards(self.rules, keeps)
 
-    def lint(self, facts: FactsView) -> Iterator[Caution]:
-        return _FIELD.lint(self.rules, facts, facts.priority_classes)
+    def named_classes(self) -> Iterator[NamedClass]:
+        return _FIELD.named_by(self.rules)
 
     def unpatch(self, context: PodContext) -> None:
         rule, name = context.first(self), context.draft.spec.priority_class_name
@@ -100,13 +100,13 @@ def _chosen_name(context: PodContext) -> str:
     name = context.draft.spec.priority_class_name
     if not name:
         return ""
-    named = context.priority_class(name)
+    named = context.lookups.priority_class(name)
     # Any other class was put there on purpose, by the author, by us or by another webhook.
     return "" if named and named.global_default and not _was_typed(context) else name
 
 
 def _exists(context: PodContext, scope: Scope, default: str) -> bool:
-    if context.priority_class(default):
+    if context.lookups.priority_class(default):
         return True
     _FIELD.report_missing(context, scope, default, chosen=False)
     return False

@@ -3,25 +3,31 @@
 Reads spec.tolerations, nodeName and runtimeClassName.
 """
 
+import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from webhooks.facts import FactsView
-from webhooks.kube import cel, kinds, names, pod_cel
+from webhooks.kube import cel, classes, kinds, names, pod_cel, workloads
 from webhooks.kube.admission.defaulting import DEFAULT_TOLERATIONS
 from webhooks.kube.fields import FieldError, FieldPath
 from webhooks.kube.objects import Struct, Toleration
+from webhooks.kube.patch import Draft
 from webhooks.kube.tolerations import covers, seconds_of, tolerates
+from webhooks.policy.context import Grant, PodContext
 from webhooks.policy.guard import Guard, Pods, StandingGrant
 from webhooks.policy.matching import PodMatch
-from webhooks.policy.section import Caution, Coverage, ExcludingRule, PodSection
-from webhooks.review.context import PodContext
-from webhooks.review.finding import ANY, About, Reason, Unknown
+from webhooks.policy.policy_warning import PolicyWarning
+from webhooks.policy.rules import ExcludingRule
+from webhooks.policy.section import Coverage, Permit, PodSection
+from webhooks.review.finding import ANY, About, Reason, Remedy, Unknown
 from webhooks.review.request import BINDING
 
 _DEFAULT_SCHEDULER = "system:kube-scheduler"
+_ASK_FOR_THE_NODES = Remedy("ask your platform team to let this namespace use those nodes")
 
 
 class ReservedTaintRule(ExcludingRule, frozen=True, kw_only=True):
@@ -41,13 +47,16 @@ class ReservedTaintRule(ExcludingRule, frozen=True, kw_only=True):
                 ("allow",), "needs namespaces or namespaceSelector: a podSelector alone lets authors pick themselves"
             )
 
+    def matches(self) -> Iterator[PodMatch]:
+        return filter(None, (self.allow, *self.exclude))
+
 
 class _Way(Struct, frozen=True):
     """One way in which a pod gets past a taint."""
 
     path: FieldPath
     what: str
-    remedy: str
+    remedies: list[Remedy]
     about: About
     seconds: float = 0
 
@@ -81,12 +90,14 @@ class ReservedTaints(PodSection, frozen=True):
         keys = [toleration.key for toleration in spec.tolerations or ()]
         if "" in keys or spec.node_name:
             keys = list(self.by_key)
-        if context.steps is not None:
+        if context.recorder:
             for rule in self.rules:
-                context.record(rule, False, f"the pod has no toleration for {rule.key}")
+                context.recorder.record(rule.id, False, f"the pod has no toleration for {rule.key}")
+        grants = None
         for key in dict.fromkeys(keys):
             if key in self.by_key:
-                _check_key(context, self.by_key[key])
+                grants = _grants(context) if grants is None else grants
+                _check_key(context, self.by_key[key], grants)
 
     def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterator[Guard]:
         is_scheduled = cel.any_of("request.operation != 'CREATE'", f"{pod_cel.text_field('nodeName')} == ''")
@@ -101,49 +112,85 @@ class ReservedTaints(PodSection, frozen=True):
             # A condition cannot see the taints of the node that a pod names.
             keeps = cel.all_of(is_scheduled, pod_cel.tolerates_key_only_as(key, ()))
             for rule in rules:
-                if rule.enforced:
-                    yield Guard(rule.id, Pods(exclude=rule.exclude), keeps, spared, also="tolerations")
+                yield Guard(rule.id, Pods(exclude=rule.exclude), keeps, spared, also="tolerations")
 
-    def cautions(self) -> Iterator[Caution]:
+    def restrictions(self) -> Iterator[str]:
+        return (f"the reservation of {key}" for key in self.by_key)
+
+    def permits(self) -> Iterator[Permit]:
+        for index, rule in enumerate(self.rules):
+            if rule.allow:
+                yield Permit(rule.id, ("rules", index, "allow"), f"the reservation of {rule.key}")
+
+    def warnings(self) -> Iterator[PolicyWarning]:
         for index, rule in enumerate(self.rules):
             if rule.allow and not rule.allow.narrows_namespaces:
                 problem = f"selects every namespace, so any author can claim the taint {rule.key}"
-                yield Caution(("rules", index, "allow"), problem, "Name the namespaces, or a label that they carry")
+                yield PolicyWarning(
+                    ("rules", index, "allow"), problem, "Name the namespaces, or a label that they carry"
+                )
 
 
-def _check_key(context: PodContext, rules: list[ReservedTaintRule]) -> None:
+def _grants(context: PodContext) -> list[Grant]:
+    """What the pod's RuntimeClass brings, and what each section adds to that."""
+    grants = [grant for section in context.rules.pod_sections for grant in section.grants(context)]
+    name = context.draft.spec.runtime_class_name
+    if name and (found := context.lookups.runtime_class(name)):
+        grants.append(Grant(classes.tolerations(found)))
+    return [Grant(unknown=context.unknown_runtime_class()), *grants]
+
+
+def _check_key(context: PodContext, rules: list[ReservedTaintRule], grants: list[Grant]) -> None:
+    """The rules share a key. The first that applies is named, and an exception to any of them will do."""
+    context.budget.spend(len(rules) + (len(grants) + len(context.draft.spec.tolerations or ())) // 8)
     selections = [(rule, rule.selects(context)) for rule in rules]
-    if context.steps is not None:
+    if context.recorder:
         for rule, selected in selections:
-            context.record(rule, selected, _why(context, rule) if selected else rule.why(context))
+            context.recorder.record(rule.id, selected, _why(context, rule) if selected else rule.why(context))
     rules = [rule for rule, selected in selections if selected is not False]
-    if not rules:
-        return
-    # An `allow` counts whatever its rule's mode, so that trying a rule out takes nothing away.
-    allowed = [rule.allow.selects(context) for rule in rules if rule.allow]
     certain = [rule for rule, selected in selections if selected]
-    rule = context.foremost(certain or rules)
-    if any(allowed) or not context.heeds(rule):
+    allowed = [rule.allow.selects(context) for rule in rules if rule.allow]
+    # Whether a rule's `allow` counts is as uncertain as whether the rule applies.
+    if not rules or any(rule.allow and rule.allow.selects(context) for rule in certain):
         return
-    grants = context.grants()
-    granted = [toleration for grant in grants for toleration in grant.tolerations]
+    rule, *others = certain or rules
+    granted = [toleration for grant in grants for toleration in grant.tolerations if toleration.key in (rule.key, "")]
     unknown = next((grant.unknown for grant in grants if grant.unknown), None)
+    if not certain or any(each is not False for each in allowed):
+        unknown = context.unknown_labels
     class_name = context.draft.spec.runtime_class_name
-    awaits_class = context.is_template and class_name and not context.runtime_class(class_name)
-    for way in (*_by_toleration(context, rule.key, granted), *_by_node_name(context, rule, granted)):
-        unless = (
-            context.unknown_labels if None in allowed or not certain else unknown and replace(unknown, path=way.path)
-        )
-        if awaits_class and not unless:
+    awaits_class = context.is_template and class_name and not context.lookups.runtime_class(class_name)
+    for way in itertools.chain(_by_toleration(context, rule.key, granted), _by_node_name(context, rule, granted)):
+        if awaits_class and not unknown:
             detail = (
                 f"{way.what}; its pods will be refused unless RuntimeClass {class_name}, once created, "
                 "brings that toleration"
             )
             context.warn(rule, Reason.CLASS_MISSING, detail, way.path, way.about)
-        else:
-            detail = f"{way.what}. {way.remedy}, use a RuntimeClass that brings the toleration, or ask to be in `allow`"
-            magnitude = {"seconds": way.seconds}
-            context.violate(rule, Reason.RESERVED_TAINT, detail, way.path, way.about, magnitude, unless=unless)
+            continue
+        context.violate(
+            rule,
+            Reason.RESERVED_TAINT,
+            way.what,
+            way.path,
+            way.about,
+            {"seconds": way.seconds},
+            [*way.remedies, *_class_remedies(context, rule.key), _ASK_FOR_THE_NODES],
+            unless=unknown and replace(unknown, path=way.path),
+            shared_with=others,
+        )
+
+
+def _class_remedies(context: PodContext, key: str) -> Iterator[Remedy]:
+    if not context.is_pod_update:
+        context.budget.spend(len(context.facts.runtime_classes) // 8)
+        for name, runtime_class in sorted(context.facts.runtime_classes.items()):
+            if any(each.key == key for each in classes.tolerations(runtime_class)):
+                yield Remedy("set runtimeClassName to", functools.partial(Draft.set, runtime_class_name=name), name)
+
+
+def _remove(unwanted: Toleration, draft: Draft) -> None:
+    draft.set(tolerations=[each for each in draft.spec.tolerations or () if each != unwanted])
 
 
 def _why(context: PodContext, rule: ReservedTaintRule) -> str:
@@ -155,15 +202,22 @@ def _why(context: PodContext, rule: ReservedTaintRule) -> str:
 
 def _by_toleration(context: PodContext, key: str, granted: list[Toleration]) -> Iterator[_Way]:
     for index, toleration in enumerate(context.draft.spec.tolerations or ()):
-        if toleration.key not in (key, "") or any(covers(each, replace(toleration, key=key)) for each in granted):
+        if toleration.key not in (key, ""):
             continue
-        if toleration.key:
-            what, remedy = f"the toleration {toleration} is for a reserved taint", "Remove it from spec.tolerations"
+        context.budget.spend(len(granted) // 4)
+        if any(covers(each, replace(toleration, key=key)) for each in granted):
+            continue
+        what, removal = f"the toleration {toleration} is for a reserved taint", functools.partial(_remove, toleration)
+        if context.is_daemon and toleration in workloads.daemon_tolerations(context.draft.spec):
+            what, remedies = f"{what}, and the DaemonSet controller gives it to every pod", []
+        elif toleration.key:
+            remedies = [Remedy("remove it from spec.tolerations", removal)]
         else:
             what = f"the wildcard toleration {toleration} covers the reserved taint {key}"
-            remedy = "Name the keys that you need in spec.tolerations"
-        about = ANY if toleration.operator == "Exists" else toleration.value, toleration.effect or ANY
-        yield _Way(("spec", "tolerations", index), what, remedy, about, seconds_of(toleration))
+            remedies = [Remedy("name the keys that you need in spec.tolerations", removal)]
+        values = ANY if toleration.operator == "Exists" else f"{toleration.comparison}{toleration.value}"
+        about = values.removeprefix("="), toleration.effect or ANY
+        yield _Way(("spec", "tolerations", index), what, remedies, about, seconds_of(toleration))
 
 
 def _by_node_name(context: PodContext, rule: ReservedTaintRule, granted: list[Toleration]) -> Iterator[_Way]:
@@ -175,7 +229,7 @@ def _by_node_name(context: PodContext, rule: ReservedTaintRule, granted: list[To
     if is_binding:
         # The scheduler would bind a pod that tolerates the taint, so another may too.
         granted = [*granted, *(context.draft.spec.tolerations or ())]
-    node = context.node(name)
+    node = context.lookups.node(name)
     if node is None:
         if context.facts.has_every(kinds.NODE):
             context.warn(rule, Reason.UNKNOWN_FACT, f"node {name} does not exist, so its taints are unknown", path)
@@ -185,9 +239,6 @@ def _by_node_name(context: PodContext, rule: ReservedTaintRule, granted: list[To
     for taint in node.taints:
         if taint.key == rule.key and not any(tolerates(each, taint) for each in granted):
             what = f"nodeName {name} is a node with the reserved taint {taint}"
-            yield _Way(
-                path,
-                what,
-                "Leave the pod to the scheduler" if is_binding else "Remove spec.nodeName",
-                (name, taint.value, taint.effect),
-            )
+            words = "leave the pod to the scheduler" if is_binding else "remove spec.nodeName"
+            remedy = Remedy(words, lambda draft: draft.set(node_name=None))
+            yield _Way(path, what, [remedy], (name, taint.value, taint.effect))

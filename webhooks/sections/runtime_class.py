@@ -3,24 +3,28 @@
 Reads spec.runtimeClassName, tolerations, nodeSelector and overhead.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 
 from webhooks.facts import FactsView
 from webhooks.kube import cel, classes, kinds, names, pod_cel
+from webhooks.kube.fields import FieldPath
 from webhooks.kube.objects import Name, PodSpec, RuntimeClass, Toleration
+from webhooks.kube.patch import Draft
 from webhooks.kube.tolerations import uncovered
 from webhooks.policy.class_choice import ClassField, ClassRule
+from webhooks.policy.context import Grant, PodContext
 from webhooks.policy.guard import Guard, Pods, StandingGrant
-from webhooks.policy.section import Caution, PodSection, Scope
+from webhooks.policy.rules import Scope
+from webhooks.policy.section import NamedClass, Permit, PodSection
 from webhooks.policy.values import TolerationSpec
-from webhooks.review.context import Grant, PodContext
-from webhooks.review.finding import Reason, Unknown
+from webhooks.review.finding import Reason, Remedy, Unknown
 
-_FIELD = ClassField(kinds.RUNTIME_CLASS, "runtimeClassName")
+_FIELD = ClassField(kinds.RUNTIME_CLASS, "runtimeClassName", "runtime_class_name")
 
 
 class RuntimeClassRule(ClassRule, frozen=True):
-    """The default and allowed RuntimeClasses. The first matching enforcing rule applies."""
+    """The default and allowed RuntimeClasses. The first matching rule applies."""
 
     section = "runtimeClass"
 
@@ -47,38 +51,40 @@ class RuntimeClasses(PodSection, frozen=True):
     def _lacking(self, spec: PodSpec, runtime_class: RuntimeClass) -> list[str]:
         return classes.lacking(spec, classes.node_selector(runtime_class), self._brought(runtime_class))
 
+    def _scope(self, rule: RuntimeClassRule | None) -> Scope | None:
+        return rule or (self if self.acts_alone else None)
+
     def mutate(self, context: PodContext) -> None:
+        """The class is set even if the pod conflicts with it, so that no exception can leave a pod without one."""
         draft, rule = context.draft, context.first(self)
-        before, scope = draft.spec, rule or self
+        before = draft.spec
         name = before.runtime_class_name or (rule.default if rule else None)
-        if not name or not context.heeds(scope):
+        if not name or not (scope := self._scope(rule)) or context.skips_patch(scope):
             return
-        runtime_class = _usable_class(context, scope, name)
-        if runtime_class is None:
+        runtime_class = _checked_class(context, scope, name, is_default=bool(rule and name == rule.default))
+        lacking = self._lacking(before, runtime_class)
+        if before.runtime_class_name and not lacking and (before.overhead or not runtime_class.overhead.pod_fixed):
             return
         draft.set(runtime_class_name=name)
         classes.set_overhead_and_selector(draft, runtime_class)
         draft.tolerate(uncovered(self._brought(runtime_class), before.tolerations))
         if before.runtime_class_name:
-            added = self._lacking(before, runtime_class) + ["overhead"] * (draft.spec.overhead != before.overhead)
-            context.changed(scope, _FIELD.path, f"would add {', '.join(added)}")
+            added = lacking + ["overhead"] * (draft.spec.overhead != before.overhead)
+            context.changed(scope, _FIELD.path, f"add {', '.join(added)}")
         else:
-            context.changed(scope, _FIELD.path, f"would set runtimeClassName to {name}")
+            context.changed(scope, _FIELD.path, f"set runtimeClassName to {name}")
 
     def validate(self, context: PodContext) -> None:
         if context.is_pod_update:
             return
-        rule, name = context.first(self), context.draft.spec.runtime_class_name or ""
-        if rule and rule.default and not name:
-            # An unusable default is the cause to report. A usable one is absent only if mutation was skipped.
-            if _usable_class(context, rule, rule.default):
-                _FIELD.check_allowed(context, rule, "")
-            return
-        runtime_class = _usable_class(context, rule or self, name)
+        rule, spec = context.first(self), context.draft.spec
+        name = spec.runtime_class_name or ""
+        if (name or spec.overhead) and (scope := self._scope(rule)):
+            runtime_class = _checked_class(context, scope, name, is_default=bool(rule and name == rule.default))
+            if context.is_daemon_set and not context.skips_patch(scope):
+                self._check_daemon_set(context, scope, runtime_class)
         if rule:
-            _FIELD.check_allowed(context, rule, name)
-        if runtime_class and context.is_daemon_set:
-            self._check_daemon_set(context, rule or self, runtime_class)
+            _FIELD.check_allowed(context, rule, name, is_chosen=bool(name))
 
     def _check_daemon_set(self, context: PodContext, scope: Scope, runtime_class: RuntimeClass) -> None:
         if lacking := self._lacking(context.subject.pod.spec, runtime_class):
@@ -88,53 +94,66 @@ class RuntimeClasses(PodSection, frozen=True):
             )
             context.warn(scope, Reason.TEMPLATE_LACKS_SCHEDULING, detail, ("spec",))
 
-    def standing_grants(self, facts: FactsView) -> Iterator[StandingGrant]:
+    def _pods_with_extras(self) -> Iterator[tuple[str, Pods, str]]:
+        """Each class that has extra tolerations, with the pods that get them and the scope that gives them."""
         for name in self.extra_tolerations:
-            tolerations = (
-                self._brought(facts.runtime_classes[name]) if name in facts.runtime_classes else self._extra(name)
-            )
-            yield StandingGrant(_pods_of(name), tolerations)
+            has_class = f"{pod_cel.text_field(_FIELD.name)} == {cel.quoted(name)}"
+            if self.acts_alone:
+                yield name, Pods(holds=has_class), self.id
+            else:
+                yield from ((name, Pods(rule.match, rule.exclude, has_class), rule.id) for rule in self.rules)
+
+    def standing_grants(self, facts: FactsView) -> Iterator[StandingGrant]:
+        for name, pods, _ in self._pods_with_extras():
+            yield StandingGrant(pods, self._brought(facts.runtime_classes.get(name) or RuntimeClass(Name(name))))
 
     def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterator[Guard]:
         yield from _FIELD.guards(self.rules, lambda rule, name: f"{name} != ''" if rule.default else cel.TRUE)
-        if self.enforced:
-            for name in self.extra_tolerations:
-                has_extra = cel.all_of(*map(pod_cel.has_toleration, self._extra(name)))
-                yield Guard(self.id, _pods_of(name), has_extra, is_patch=True)
+        for name, pods, scope in self._pods_with_extras():
+            yield Guard(scope, pods, cel.all_of(*map(pod_cel.has_toleration, self._extra(name))), is_patch=True)
 
-    def lint(self, facts: FactsView) -> Iterator[Caution]:
-        return _FIELD.lint(self.rules, facts, facts.runtime_classes)
+    def named_classes(self) -> Iterator[NamedClass]:
+        yield from _FIELD.named_by(self.rules)
+        yield from (NamedClass(_FIELD.kind, name, ("extraTolerations", name)) for name in self.extra_tolerations)
+
+    def permits(self) -> Iterator[Permit]:
+        for name in self.extra_tolerations:
+            for index, toleration in enumerate(self._extra(name)):
+                yield Permit(self.id, ("extraTolerations", name, index), f"the reservation of {toleration.key}")
 
     def unpatch(self, context: PodContext) -> None:
         draft, rule = context.draft, context.first(self)
         name = draft.spec.runtime_class_name
         was_typed = any(written.runtime_class_name for written in draft.metadata.written)
         if rule and name and name == rule.default and not was_typed:
-            runtime_class = context.runtime_class(name) or RuntimeClass(Name(name))
+            runtime_class = context.lookups.runtime_class(name) or RuntimeClass(Name(name))
             draft.set(runtime_class_name=None, overhead=None)
             draft.unschedule(classes.node_selector(runtime_class), self._brought(runtime_class))
 
     def grants(self, context: PodContext) -> Iterator[Grant]:
-        if name := context.draft.spec.runtime_class_name:
+        name = context.draft.spec.runtime_class_name or ""
+        if name in self.extra_tolerations and self._scope(context.first(self)):
             yield Grant(self._extra(name))
-        elif any(rule.default and rule.selects(context) is None for rule in self.rules):
+        if any(
+            isinstance(rule, RuntimeClassRule) and (self.extra_tolerations or not name) for rule in context.undecided
+        ):
             yield Grant(unknown=Unknown(f"the default RuntimeClass of namespace {context.request.namespace}"))
 
 
-def _pods_of(name: str) -> Pods:
-    return Pods(holds=f"{pod_cel.text_field(_FIELD.name)} == {cel.quoted(name)}")
+def _undo(path: FieldPath, draft: Draft) -> None:
+    if path[1] == "overhead":
+        draft.set(overhead=None)
+    else:
+        draft.unselect(str(path[-1]))
 
 
-def _usable_class(context: PodContext, scope: Scope, name: str) -> RuntimeClass | None:
-    """The class, or None after reporting why this pod cannot have it."""
-    spec = context.draft.spec
-    if not name and not spec.overhead:
-        return classes.NO_RUNTIME_CLASS
-    runtime_class = context.runtime_class(name) if name else classes.NO_RUNTIME_CLASS
+def _checked_class(context: PodContext, scope: Scope, name: str, *, is_default: bool) -> RuntimeClass:
+    """Reports why the pod cannot have the class. One that is not known stands as a class that brings nothing."""
+    runtime_class = context.lookups.runtime_class(name) if name else classes.NO_RUNTIME_CLASS
     if runtime_class is None:
-        may_exist = _FIELD.report_missing(context, scope, name, chosen=name == spec.runtime_class_name)
-        return RuntimeClass(Name(name)) if may_exist else None
-    conflicts = list(classes.conflicts(spec, runtime_class))
-    for path, detail in conflicts:
-        context.violate(scope, Reason.CLASS_CONFLICT, detail, path, (name, str(path[-1])))
-    return None if conflicts else runtime_class
+        _FIELD.report_missing(context, scope, name, chosen=not is_default)
+        return RuntimeClass(Name(name))
+    for path, problem, words in classes.conflicts(context.draft.spec, runtime_class):
+        remedies = [Remedy(words, functools.partial(_undo, path))]
+        context.violate(scope, Reason.CLASS_CONFLICT, problem, path, (name, str(path[-1])), remedies=remedies)
+    return runtime_class

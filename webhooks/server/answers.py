@@ -1,83 +1,83 @@
 """From the bytes of a review to those of its answer, with what the log and the metrics need."""
 
-from collections.abc import Sequence
+import asyncio
+import time
+from collections.abc import Iterable
+from typing import Protocol
 
 import msgspec
-from msgspec.structs import replace
 
 from webhooks import engine
-from webhooks.facts import FACT_KINDS, FactsView
-from webhooks.kube import kinds
-from webhooks.kube.objects import Metadata
+from webhooks.facts import Fact, Facts
+from webhooks.kube.kinds import Kind
+from webhooks.kube.objects import Pod, UserInfo
 from webhooks.policy import Policy
-from webhooks.policy.section import NodeSection
 from webhooks.review.decision import Decision
-from webhooks.review.finding import Finding, Outcome, Reason
+from webhooks.review.finding import Reason
 from webhooks.review.request import Phase, Request
-from webhooks.server import wire
+from webhooks.review.subjects import CustomWorkload
+from webhooks.server import bindings, wire
 
-# A guard's call comes beside the ordinary one. It gets the same verdict, but is not warned, counted or logged twice.
-GUARD = "/guard"
-PHASES = {f"/{phase}": phase for phase in Phase} | {GUARD: Phase.VALIDATE}
-_MOST_MISSING = 100
+# Long enough for a watch to deliver a node that was created just before the pod.
+_WATCH_LAG_SECONDS = 0.05
+# For how long a workload of many pods is judged before other reviews get a turn.
+_TURN_SECONDS = 0.005
 
 
-def _one_of_each(findings: Sequence[Finding]) -> list[Finding]:
-    chosen = {(each.rule, each.reason, each.outcome): each for each in findings}
-    return [Finding(*key, each.detail, note=each.note) for key, each in chosen.items()]
+class LiveReader(Protocol):
+    async def read(self, missing: Iterable[tuple[Kind, str]]) -> list[Fact]: ...
+    async def pod(self, namespace: str, name: str) -> Pod | None: ...
 
 
 class Answer(msgspec.Struct, frozen=True, gc=False):
     envelope: wire.Envelope
+    # None if there was nothing to judge.
+    request: Request | None
     decision: Decision
     reply: bytes
-    # Of what was judged.
-    kind: str = "other"
-    metadata: Metadata = Metadata()
-
-    def slimmed(self) -> "Answer":
-        """Without all that grows with the object, to be passed between processes."""
-        decision = self.decision
-        violations, warnings, excepted = map(_one_of_each, (decision.violations, decision.warnings, decision.excepted))
-        missing = list(dict.fromkeys(decision.missing))[:_MOST_MISSING]
-        slim = Decision(violations, warnings, decision.patch[:1], decision.applied, missing=missing, excepted=excepted)
-        owner = self.metadata.controller
-        metadata = Metadata(generate_name=self.metadata.generate_name, owner_references=[owner] if owner else None)
-        return Answer(self.envelope.without_objects(), slim, self.reply, self.kind, metadata)
-
-    def with_our_kinds(self) -> "Answer":
-        """Kinds are compared by identity, which a copy has lost."""
-        missing = [(FACT_KINDS[kind.type_meta], name) for kind, name in self.decision.missing]
-        return replace(self, decision=replace(self.decision, missing=missing))
 
 
-def to_request(envelope: wire.Envelope, request: Request, route: str, policy: Policy, facts: FactsView) -> Answer:
-    decision = engine.review(request, policy, facts)
-    if route == GUARD:
-        reply = wire.encode(envelope.uid, None, Decision(decision.violations, fix=decision.fix))
-    else:
-        reply = wire.encode(envelope.uid, request, decision)
-    return Answer(envelope, decision, reply, request.kind.name, request.object.metadata)
-
-
-def unjudged(envelope: wire.Envelope, decision: Decision) -> Answer:
-    return Answer(envelope, decision, wire.encode(envelope.uid, None, decision))
-
-
-def to_envelope(envelope: wire.Envelope, route: str, policy: Policy, facts: FactsView) -> Answer:
-    request = wire.request_in(envelope, PHASES[route], policy)
+async def answer(body: bytes, phase: Phase, policy: Policy, facts: Facts, live: LiveReader | None = None) -> Answer:
+    """Raises `wire.BadReview` or `QuantityError` for the caller's mistakes."""
+    envelope, request = wire.decode(body, phase, policy)
+    decision = None
+    if request is None and (binding := wire.binding_in(envelope)):
+        user, read_pod = envelope.user_info or UserInfo(), live.pod if live else None
+        request = await bindings.as_update(binding, envelope.namespace or "", user, facts, read_pod)
+        decision = None if request else Decision()
     if request is None:
-        return unjudged(envelope, wire.not_judged(envelope))
-    return to_request(envelope, request, route, policy, facts)
+        decision = decision or wire.not_judged(envelope)
+    else:
+        decision = await _decide(request, policy, facts)
+        if live and (decision.missing or decision.violations):
+            decision = await _reconsider(decision, request, policy, facts, live)
+    return Answer(envelope, request, decision, wire.encode(envelope.uid, request, decision, policy))
 
 
-def out_of_time(envelope: wire.Envelope, size: int, policy: Policy, facts: FactsView) -> Answer:
-    """Silence could let a pod or a node through unjudged. A workload may pass, since its pods are judged."""
-    is_denied = False
-    if (envelope.kind.group, envelope.kind.kind) == ("", kinds.POD.name):
-        is_denied = bool(policy.enforcing) and not policy.exempts(envelope.namespace or "", facts.install_namespace)
-    elif (envelope.kind.group, envelope.kind.kind) == ("", kinds.NODE.name):
-        is_denied = any(isinstance(each, NodeSection) and each.enforces_anything for each in policy.sections)
-    detail = f"this review of {size >> 10} KiB could not be judged in time. Try again, or make the object smaller"
-    finding = Finding("kube-admit", Reason.TOO_COSTLY, Outcome.DENY if is_denied else Outcome.WARN, detail)
-    return unjudged(envelope, Decision([finding]) if is_denied else Decision(warnings=[finding]))
+async def _decide(request: Request, policy: Policy, facts: Facts) -> Decision:
+    if not isinstance(request.object, CustomWorkload):
+        return engine.review(request, policy, facts)
+    steps, since = engine.review_in_steps(request, policy, facts), 0.0
+    while (decision := next(steps)) is None:
+        if time.perf_counter() - since > _TURN_SECONDS:
+            await asyncio.sleep(0)
+            since = time.perf_counter()
+    return decision
+
+
+async def _reconsider(decision: Decision, request: Request, policy: Policy, facts: Facts, live: LiveReader) -> Decision:
+    """A cache may be a moment behind, so ask the API server for whatever was looked for and not found."""
+    if any(finding.reason.startswith(Reason.DOES_NOT_FIT) for finding in decision.violations):
+        before = facts.node_changes
+        await asyncio.sleep(_WATCH_LAG_SECONDS)
+        if facts.node_changes != before:
+            decision = await _decide(request, policy, facts)
+    asked: set[tuple[Kind, str]] = set()
+    found: list[Fact] = []
+    # A namespace's labels may select a rule whose class is new too.
+    while unasked := set(decision.missing) - asked:
+        asked |= unasked
+        if news := await live.read(unasked):
+            found += news
+            decision = await _decide(request, policy, facts.overlaid(found))
+    return decision

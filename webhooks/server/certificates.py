@@ -7,15 +7,23 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from certs import folder
-from certs.issuing import CertificateError, Pair, bundle_expires
+from certs.issuing import CertificateError, Pair, bundle_expires, parse_bundle
 from certs.rotation import Stage
 from certs.tls import SwappableContext
-from webhooks.cluster import secret
+from webhooks.cluster.certificates import secret
+from webhooks.cluster.certificates.trust import TrustPublisher
 from webhooks.cluster.client import Api
-from webhooks.cluster.trust import TrustPublisher
-from webhooks.errors import UserError
+from webhooks.cluster.configurations.registrar import CONFIGURATIONS
+from webhooks.cluster.retry import repeat
+from webhooks.errors import FileError, UserError
+from webhooks.kube import kinds
+from webhooks.manifests import files
 from webhooks.messages import logs
+from webhooks.registration import NAME
 from webhooks.server.metrics import Metrics
+from webhooks.server.named_watches import NamedWatches
+from webhooks.server.parts import Part
+from webhooks.server.settings import Settings
 
 _BUSY_SECONDS = 0.5
 _IDLE_SECONDS = 60.0
@@ -26,6 +34,17 @@ _SPREAD_SECONDS = 3.0
 def _idle(publisher: TrustPublisher) -> float:
     """Another CA in the bundle is dropped when its time is up, which nothing wakes us for."""
     return _SPREAD_SECONDS if publisher.has_guests else _IDLE_SECONDS
+
+
+def client_authorities(file: str | None) -> bytes | None:
+    if file is None:
+        return None
+    bundle = files.read_bytes(file)
+    try:
+        parse_bundle(bundle)
+    except CertificateError as error:
+        raise FileError(file, None, str(error)) from None
+    return bundle
 
 
 class Served:
@@ -43,12 +62,18 @@ class Served:
             self.metrics.certificate_expiry.labels("ca").set(bundle_expires(trust).timestamp())
 
 
-class FromSecret:
+class FromSecret(Part):
     def __init__(self, served: Served, api: Api, namespace: str, hosts: Collection[str], settle: float) -> None:
-        self._served = served
+        self._served, self.wake = served, asyncio.Event()
         self._secret = secret.CertificateSecret(api, namespace, hosts, settle)
         # The Secret remembers the version that it last read, so its callers take turns.
         self._turn = asyncio.Lock()
+
+    async def start(self) -> None:
+        await self.keep()
+
+    async def run(self) -> None:
+        await repeat("certificate upkeep", self.keep, self.wake)
 
     async def trust(self) -> bytes:
         async with self._turn:
@@ -70,19 +95,26 @@ class FromSecret:
         )
 
 
-class FromFolder:
-    def __init__(self, served: Served, path: Path, publisher: TrustPublisher | None, wake: asyncio.Event) -> None:
+class FromFolder(Part):
+    def __init__(self, served: Served, path: Path, publisher: TrustPublisher | None) -> None:
         """With a publisher the folder must hold `ca.crt`, which is kept registered."""
-        self._served, self._path, self._publisher, self._wake = served, path, publisher, wake
+        self._served, self._path, self._publisher, self.wake = served, path, publisher, asyncio.Event()
         self._trust = self._former_trust = b""
         self._contents: tuple[bytes, ...] = ()
         # A leaf of a new CA, which is served once the API server has trusted that CA for a moment.
         self._waiting: Pair | None = None
         self._trusted_since: float | None = None
+
+    async def start(self) -> None:
         try:
             self._load()
         except CertificateError as error:
-            raise UserError(f"--cert-dir {path}: {error}") from None
+            raise UserError(f"--cert-dir {self._path}: {error}") from None
+        # Replicas with another CA may be serving, and the API server must trust ours too before we are ready.
+        await self.keep()
+
+    async def run(self) -> None:
+        await asyncio.gather(self.follow(), repeat("certificate upkeep", self.keep, self.wake))
 
     def _load(self) -> bool:
         """Returns whether the files changed. Checking an RSA key can stall reviews, so it is done once."""
@@ -105,7 +137,7 @@ class FromFolder:
             if not self._trust or not in_use or in_use.is_signed_by(self._trust):
                 self._former_trust = self._trust
             self._trust = trust
-            self._wake.set()
+            self.wake.set()
         return True
 
     async def follow(self) -> None:
@@ -138,3 +170,23 @@ class FromFolder:
             self._served.use(waiting, self._trust)
             self._waiting = None
         return _idle(self._publisher)
+
+
+def source(
+    settings: Settings, served: Served, api: Api | None = None, watches: NamedWatches | None = None
+) -> FromFolder | FromSecret:
+    namespace, settle = settings.namespace, settings.settle_seconds
+    chosen: FromFolder | FromSecret
+    if settings.cert_dir and not settings.register:
+        return FromFolder(served, settings.cert_dir, None)
+    assert api is not None
+    assert watches is not None
+    if settings.cert_dir:
+        chosen = FromFolder(served, settings.cert_dir, TrustPublisher(api, namespace, settle))
+    else:
+        hosts = {settings.options.target.host, "localhost", "127.0.0.1", settings.host} - {"", "0.0.0.0", "::"}
+        chosen = FromSecret(served, api, namespace, hosts, settle)
+        watches.wake(chosen.wake, kinds.SECRET, secret.NAME, namespace)
+    for kind in CONFIGURATIONS:
+        watches.wake(chosen.wake, kind, NAME)
+    return chosen

@@ -1,16 +1,18 @@
 """The two listening sockets: HTTPS for reviews, and plain HTTP for probes and metrics."""
 
 import asyncio
+import enum
 import os
 import socket
-import ssl
 from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from certs.tls import SwappableContext
 from webhooks.errors import UserError
 from webhooks.server.metrics import Metrics
+from webhooks.server.parts import Part
 
 # The API server pools a connection for 90 s and never retries a POST that we close under it.
 KEEP_ALIVE_SECONDS = 120.0
@@ -29,17 +31,17 @@ def bind(host: str, port: int, flag: str) -> socket.socket:
         raise UserError(f"cannot listen on {host or '*'}:{port}: {why}. Change --host or {flag}") from None
 
 
-class Listener:
-    def __init__(self, bound: socket.socket, handler: Handler) -> None:
-        self._socket = bound
+class Listener(Part):
+    def __init__(self, bound: socket.socket, handler: Handler, tls: SwappableContext | None = None) -> None:
+        self._socket, self._tls = bound, tls
         self._http = web.Server(handler, access_log=None, keepalive_timeout=KEEP_ALIVE_SECONDS, auto_decompress=False)
         self._server: asyncio.Server | None = None
 
-    async def start(self, tls: ssl.SSLContext | None = None) -> None:
-        loop = asyncio.get_running_loop()
+    async def start(self) -> None:
+        loop, tls = asyncio.get_running_loop(), self._tls.listening if self._tls else None
         self._server = await loop.create_server(self._http, sock=self._socket, ssl=tls, backlog=1024)
 
-    async def close(self) -> None:
+    async def stop(self) -> None:
         if self._server:
             self._server.close()
             # Connections that were accepted a moment ago have yet to send their request.
@@ -48,17 +50,22 @@ class Listener:
             await self._http.shutdown(timeout=5)
 
 
+class State(enum.StrEnum):
+    STARTING = "starting"
+    READY = "ok"
+    DRAINING = "draining"
+
+
 class Operations:
     """`/healthz`, `/readyz` and `/metrics`."""
 
-    def __init__(self, metrics: Metrics) -> None:
-        self._metrics = metrics
-        self.not_ready_because: str | None = "starting"
+    def __init__(self, metrics: Metrics, state: Callable[[], State]) -> None:
+        self._metrics, self._state = metrics, state
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         match request.path:
-            case "/readyz" if self.not_ready_because:
-                return web.Response(status=503, text=f"{self.not_ready_because}\n")
+            case "/readyz" if self._state() is not State.READY:
+                return web.Response(status=503, text=f"{self._state()}\n")
             case "/healthz" | "/readyz":
                 return web.Response(text="ok\n")
             case "/metrics":

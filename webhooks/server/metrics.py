@@ -1,11 +1,14 @@
 """Prometheus metrics. But for a bounded number of namespaces, no label's value comes from a request."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+from prometheus_client.core import CounterMetricFamily
+from prometheus_client.registry import Collector
 
 from webhooks import __version__
+from webhooks.messages import logs
 from webhooks.policy import Policy
 from webhooks.review.decision import Decision
 from webhooks.review.finding import Outcome
@@ -13,6 +16,11 @@ from webhooks.review.finding import Outcome
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 # Past this many series, a further namespace is counted as `(other)`.
 MOST_VIOLATION_SERIES = 2000
+
+
+class _DroppedLogLines(Collector):
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        yield CounterMetricFamily("kube_admit_log_lines_dropped", "Lines that stderr would not take.", logs.dropped())
 
 
 class Metrics:
@@ -45,6 +53,7 @@ class Metrics:
             "certificate_expiry_timestamp_seconds", "When the leaf and the CA expire.", "certificate"
         )
         self.registration = self._gauge("registration", "1 for the state of our registration.", "state")
+        self.registry.register(_DroppedLogLines())
         self._cache_age = self._gauge("cache_age_seconds", "Since the API server last confirmed these facts.", "kind")
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:

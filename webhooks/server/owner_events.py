@@ -9,6 +9,7 @@ from webhooks.kube.objects import OwnerReference
 from webhooks.messages import logs
 from webhooks.review.decision import Decision
 from webhooks.review.finding import Outcome
+from webhooks.server.parts import Part
 
 # An Event lasts an hour by default, so it is offered again well before that.
 _QUIET_SECONDS = 600
@@ -17,7 +18,7 @@ _MOST_WAITING = 100
 _PAUSE_SECONDS = 0.2
 
 
-class OwnerEvents:
+class OwnerEvents(Part):
     def __init__(self, api: Api) -> None:
         self._api = api
         self._waiting: asyncio.Queue[tuple[events.Involved, str, str]] = asyncio.Queue(_MOST_WAITING)

@@ -12,6 +12,7 @@ from webhooks.sections import parse_policy
 from webhooks.server.metrics import Metrics
 
 POLL_SECONDS = 0.5
+Prepare = Callable[[Policy], Awaitable[object]]
 
 
 class PolicyFile:
@@ -20,8 +21,6 @@ class PolicyFile:
         self._file, self._metrics = file, metrics
         # Why the file is not the policy in use.
         self.refusal: FileError | None = None
-        # Called with a new policy before it is used.
-        self.prepare: Callable[[Policy], Awaitable[None]] | None = None
         self._listeners: list[asyncio.Event] = []
         self._handled = data = self._read() if last_good else files.read_bytes(file)
         try:
@@ -51,8 +50,8 @@ class PolicyFile:
         self.policy, self.in_use, self.refusal = policy, data, None
         self._metrics.policy_current.set(1)
         self._metrics.show_exceptions(policy)
-        for caution in policy.cautions():
-            logs.write(logs.Level.WARNING, "policy loaded with a warning", warning=str(caution))
+        for each in policy.warnings():
+            logs.write(logs.Level.WARNING, "policy loaded with a warning", warning=str(each))
 
     def _refuse(self, error: FileError) -> None:
         self.refusal = error
@@ -60,8 +59,11 @@ class PolicyFile:
         self._metrics.policy_reload_failures.inc()
         logs.write(logs.Level.ERROR, "policy refused; keeping the last good one", error=str(error))
 
-    async def follow(self) -> None:
-        """Polls, because a kubelet swaps a ConfigMap in by symlink, where file notifications are fragile."""
+    async def follow(self, prepare: Prepare | None = None) -> None:
+        """Polls, because a kubelet swaps a ConfigMap in by symlink, where file notifications are fragile.
+
+        `prepare` is called with each new policy before it is used.
+        """
         previous = self._handled
         while self._file != files.STDIN:
             await asyncio.sleep(POLL_SECONDS)
@@ -69,12 +71,12 @@ class PolicyFile:
             # Half of a file that is being written may be a valid policy with rules missing.
             if data == previous and data != self._handled:
                 self._handled = data
-                await self._reload(data)
+                await self._reload(data, prepare)
                 for listener in self._listeners:
                     listener.set()
             previous = data
 
-    async def _reload(self, data: bytes | None) -> None:
+    async def _reload(self, data: bytes | None, prepare: Prepare | None) -> None:
         if data == self.in_use:
             self._use(self.policy, self.in_use)
             return
@@ -84,7 +86,7 @@ class PolicyFile:
         except FileError as error:
             self._refuse(error)
             return
-        if self.prepare:
-            await self.prepare(policy)
+        if prepare:
+            await prepare(policy)
         self._use(policy, data)
         logs.write(logs.Level.INFO, "policy reloaded", file=self._file)

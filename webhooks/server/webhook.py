@@ -1,23 +1,20 @@
-"""`POST /mutate` and `/validate`: HTTP around the engine."""
+"""`POST /mutate`, `/validate` and `/guard`: HTTP around the engine."""
 
 import asyncio
-import contextlib
-import functools
 import time
-from collections.abc import Awaitable, Callable, Iterable
 
 from aiohttp import web
 
-from webhooks.facts import Fact, Facts
-from webhooks.kube.kinds import POD, Kind
-from webhooks.kube.objects import UserInfo
+from webhooks.facts import Facts
+from webhooks.kube.kinds import POD
+from webhooks.kube.objects import Metadata
 from webhooks.kube.quantity import QuantityError
 from webhooks.messages import logs
 from webhooks.review.decision import Decision
 from webhooks.review.finding import Reason
 from webhooks.review.request import Phase
-from webhooks.server import answers, bindings, forked, wire
-from webhooks.server.answers import GUARD, PHASES, Answer
+from webhooks.server import answers, wire
+from webhooks.server.answers import Answer, LiveReader
 from webhooks.server.metrics import Metrics
 from webhooks.server.owner_events import OwnerEvents
 from webhooks.server.policy_file import PolicyFile
@@ -26,17 +23,12 @@ from webhooks.server.policy_file import PolicyFile
 MAX_BODY_BYTES = 40 * 2**20
 # Ordinary reviews are under 50 KiB. Only two larger than this are in memory at a time.
 _LARGE_BODY_BYTES = 256 * 2**10
-# One larger than this could take tens of milliseconds, so it is judged in a process of its own.
-_INLINE_BYTES = 64 * 2**10
 # The API server gives up after five.
-UPLOAD_SECONDS, JUDGING_SECONDS = 5.0, 4.0
-# Long enough for a watch to deliver a node that was created just before the pod.
-_WATCH_LAG_SECONDS = 0.05
+UPLOAD_SECONDS = 5.0
 
+_PHASES = {f"/{phase}": phase for phase in Phase}
 _NEW_POD = POD.name, Phase.VALIDATE, "CREATE", ""
 _JSON = {"Content-Type": "application/json"}
-
-ReadLive = Callable[[Iterable[tuple[Kind, str]]], Awaitable[list[Fact]]]
 
 
 class _Refused(Exception):
@@ -51,16 +43,17 @@ class Webhook:
         policy: PolicyFile,
         facts: Facts,
         metrics: Metrics,
-        read_live: ReadLive | None,
-        read_pod: bindings.ReadPod | None = None,
+        live: LiveReader | None = None,
+        owner_events: OwnerEvents | None = None,
+        *,
+        keep_alive: bool = True,
     ) -> None:
-        self._policy, self._facts, self._metrics, self._read_live = policy, facts, metrics, read_live
-        self._read_pod = read_pod
+        self._policy, self._facts, self._metrics, self._live = policy, facts, metrics, live
+        self._owner_events, self._keeps_connections = owner_events, keep_alive
         self._large_bodies = asyncio.Semaphore(2)
-        # Apart from those, so that the largest objects cannot keep the merely large waiting.
-        self._middling_bodies = asyncio.Semaphore(2)
-        self.keeps_connections = True
-        self.owner_events: OwnerEvents | None = None
+
+    def ask_clients_to_hang_up(self) -> None:
+        self._keeps_connections = False
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         try:
@@ -72,7 +65,7 @@ class Webhook:
         # Never a denial: with a 500 the registered failure policy decides.
         except Exception as error:
             response = self._failure(500, "kube-admit could not decide; its log says why", error=logs.cause(error))
-        if not self.keeps_connections:
+        if not self._keeps_connections:
             response.force_close()
         return response
 
@@ -86,90 +79,48 @@ class Webhook:
 
     async def _receive(self, request: web.BaseRequest) -> bytes:
         started = time.perf_counter()
-        route = request.path
-        if route not in PHASES:
+        phase = _PHASES.get(request.path)
+        if phase is None:
             raise _Refused(404, "the routes are /mutate, /validate and /guard")
         if request.method != "POST":
             raise _Refused(405, "send an AdmissionReview by POST")
         if request.content.is_eof():
-            return await self._answer(request.content.read_nowait(), route, started)
+            return await self._answer(request.content.read_nowait(), phase, started)
         size = request.content_length
         if size is not None and size <= _LARGE_BODY_BYTES:
-            return await self._answer(await _upload(request), route, started)
+            return await self._answer(await _upload(request), phase, started)
         _check_size(size or 0)
         async with self._large_bodies:
-            return await self._answer(await _upload(request), route, started)
+            return await self._answer(await _upload(request), phase, started)
 
-    async def _answer(self, body: bytes, route: str, started: float) -> bytes:
-        answer = await self._judge(body, route, started, self._facts)
-        if self._read_live and (answer.decision.missing or answer.decision.violations):
-            answer = await self._reconsider(
-                answer, functools.partial(self._judge, body, route, started), self._read_live
-            )
-        if route != GUARD:
-            self._record(answer, PHASES[route], time.perf_counter() - started)
+    async def _answer(self, body: bytes, phase: Phase, started: float) -> bytes:
+        answer = await answers.answer(body, phase, self._policy.policy, self._facts, self._live)
+        # A guard's call comes beside the ordinary one, so only the denial that is its own is news.
+        if phase is not Phase.GUARD or any(each.reason is Reason.PATCH_MISSING for each in answer.decision.violations):
+            self._record(answer, phase, time.perf_counter() - started)
         return answer.reply
 
-    async def _judge(self, body: bytes, route: str, started: float, facts: Facts) -> Answer:
-        policy = self._policy.policy
-        if len(body) <= _INLINE_BYTES and (usual := wire.new_pod(body, PHASES[route])):
-            return answers.to_request(*usual, route, policy, facts)
-        envelope = wire.envelope_of(body)
-        if binding := wire.binding_in(envelope):
-            user = envelope.user_info or UserInfo()
-            request = await bindings.as_update(binding, envelope.namespace or "", user, facts, self._read_pod)
-            if request is None:
-                return answers.unjudged(envelope, Decision())
-            return answers.to_request(envelope, request, route, policy, facts)
-        if len(body) <= _INLINE_BYTES:
-            return answers.to_envelope(envelope, route, policy, facts)
-        turn = self._middling_bodies if len(body) <= _LARGE_BODY_BYTES else contextlib.nullcontext()
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(started + JUDGING_SECONDS - time.perf_counter()), turn:
-                answer = await forked.run(lambda: answers.to_envelope(envelope, route, policy, facts).slimmed())
-                return answer.with_our_kinds()
-        return answers.out_of_time(envelope, len(body), policy, facts)
-
-    async def _reconsider(
-        self, answer: Answer, judge: Callable[[Facts], Awaitable[Answer]], read_live: ReadLive
-    ) -> Answer:
-        """A cache may be a moment behind, so ask the API server for whatever was looked for and not found."""
-        facts = self._facts
-        if any(finding.reason.startswith(Reason.DOES_NOT_FIT) for finding in answer.decision.violations):
-            before = facts.node_changes
-            await asyncio.sleep(_WATCH_LAG_SECONDS)
-            if facts.node_changes != before:
-                answer = await judge(facts)
-        asked: set[tuple[Kind, str]] = set()
-        found: list[Fact] = []
-        # A namespace's labels may select a rule whose class is new too.
-        while unasked := set(answer.decision.missing) - asked:
-            asked |= unasked
-            if news := await read_live(unasked):
-                found += news
-                answer = await judge(facts.overlaid(found))
-        return answer
-
     def _record(self, answer: Answer, phase: Phase, seconds: float) -> None:
-        envelope, decision = answer.envelope, answer.decision
+        envelope, decision, request = answer.envelope, answer.decision, answer.request
+        kind, metadata = (request.kind.name, request.object.metadata) if request else ("other", Metadata())
         namespace, outcome = envelope.namespace or "", _outcome(decision)
-        self._metrics.count(phase, answer.kind, namespace, outcome, decision, seconds)
-        if decision.warnings and self.owner_events:
-            what = answer.kind, phase, envelope.operation, envelope.sub_resource or ""
+        self._metrics.count(phase, kind, namespace, outcome, decision, seconds)
+        if decision.warnings and self._owner_events:
+            what = kind, phase, envelope.operation, envelope.sub_resource or ""
             if what == _NEW_POD and not envelope.dry_run:
-                self.owner_events.offer(namespace, answer.metadata.controller, decision)
+                self._owner_events.offer(namespace, metadata.controller, decision)
         level = logs.Level.DEBUG if outcome == "allowed" else logs.Level.INFO
         if logs.is_shown(level):
             findings = (*decision.excepted, *decision.warnings, *decision.violations)
-            logs.write_soon(
+            logs.write(
                 level,
                 outcome,
                 uid=envelope.uid,
                 phase=phase,
                 operation=envelope.operation,
-                kind=answer.kind,
+                kind=kind,
                 namespace=envelope.namespace,
-                name=envelope.name or answer.metadata.generate_name,
+                name=envelope.name or metadata.generate_name,
                 user=envelope.user_info and envelope.user_info.username,
                 dryRun=bool(envelope.dry_run),
                 applied=decision.applied,

@@ -9,7 +9,7 @@ from msgspec import Raw
 from webhooks.kube.fields import FieldError
 from webhooks.kube.kinds import POD, Kind
 from webhooks.kube.objects import Binding, Pod, Struct, UserInfo
-from webhooks.messages.text import printable
+from webhooks.messages.text import printable, shortened
 from webhooks.policy import Policy
 from webhooks.registration import PROBE
 from webhooks.review.decision import Decision
@@ -20,6 +20,10 @@ from webhooks.review.templates import read_custom
 
 # A pod with thousands of oversized containers should not get a reply as large as itself.
 _MOST_FINDINGS = 100
+# Once a request's warnings pass 4,096 characters, the API server cuts each to 256 and drops the last ones.
+# That is for all webhooks together, so some is left for others.
+_WARNING_ROOM, _LONGEST_WARNING = {Phase.MUTATE: 1000, Phase.VALIDATE: 2600}, 800
+_MORE = "and {} more warnings, which `kube-admit check` lists"
 _NULL = Raw(b"null")
 _FAULTS = (msgspec.DecodeError, FieldError, UnicodeDecodeError, RecursionError)
 
@@ -45,9 +49,6 @@ class Envelope(Struct, frozen=True):
     user_info: UserInfo | None = None
     object: Raw = _NULL
     old_object: Raw = _NULL
-
-    def without_objects(self) -> "Envelope":
-        return msgspec.structs.replace(self, object=_NULL, old_object=_NULL)
 
 
 class _Review(Struct, frozen=True):
@@ -98,14 +99,14 @@ def _malformed(part: str, error: Exception) -> BadReview:
     return BadReview(f"{part} is malformed: {str(error)[:200]}")
 
 
-def envelope_of(body: bytes) -> Envelope:
+def _envelope_of(body: bytes) -> Envelope:
     try:
         return _decode_review(body).request
     except _FAULTS as error:
         raise _malformed("the review", error) from None
 
 
-def new_pod(body: bytes, phase: Phase) -> tuple[Envelope, Request] | None:
+def _new_pod(body: bytes, phase: Phase) -> tuple[Envelope, Request] | None:
     """Nearly every review is of one, and this reads it in a single pass. Any other fails at its kind or operation."""
     try:
         sent = _decode_new_pod(body).request
@@ -118,10 +119,10 @@ def new_pod(body: bytes, phase: Phase) -> tuple[Envelope, Request] | None:
 
 
 def decode(body: bytes, phase: Phase, policy: Policy) -> tuple[Envelope, Request | None]:
-    return new_pod(body, phase) or (envelope := envelope_of(body), request_in(envelope, phase, policy))
+    return _new_pod(body, phase) or (envelope := _envelope_of(body), _request_in(envelope, phase, policy))
 
 
-def request_in(envelope: Envelope, phase: Phase, policy: Policy) -> Request | None:
+def _request_in(envelope: Envelope, phase: Phase, policy: Policy) -> Request | None:
     """There is none for a kind or an operation that no rule is about."""
     subject = _SUBJECTS.get(envelope.kind) or _custom(envelope.kind, policy)
     if subject is None or envelope.operation in ("DELETE", "CONNECT"):
@@ -175,22 +176,45 @@ def _rules(findings: Sequence[Finding]) -> str:
     return ",".join(dict.fromkeys(finding.rule for finding in findings))
 
 
-def encode(uid: str, request: Request | None, decision: Decision) -> bytes:
+def _warnings(findings: Sequence[Finding], room: int) -> list[str]:
+    """Whole messages, first one of each rule and reason, for as long as they fit."""
+    firsts = {(each.rule, each.reason): each for each in reversed(findings)}
+    messages = [each.message for each in findings[:_MOST_FINDINGS]]
+    if len(messages) == len(findings) and sum(map(len, messages)) <= room:
+        return messages
+    kept: list[str] = []
+    room -= len(_MORE) + 10
+    for message in dict.fromkeys(
+        [*(each.message for each in list(reversed(firsts.values()))[:_MOST_FINDINGS]), *messages]
+    ):
+        shown = shortened(message, _LONGEST_WARNING)
+        if len(shown) <= room:
+            kept.append(shown)
+            room -= len(shown)
+    return kept + [_MORE.format(len(findings) - len(kept))] * (len(findings) > len(kept))
+
+
+def encode(uid: str, request: Request | None, decision: Decision, policy: Policy) -> bytes:
     response: dict[str, object] = {"uid": uid, "allowed": not decision.violations}
-    audit = {}
+    audit, warnings = {}, []
     if decision.patch:
         # msgspec writes bytes as base64, which is what the field takes.
         response["patchType"], response["patch"] = "JSONPatch", _encode(decision.patch)
         audit["applied"] = ",".join(decision.applied)
     if decision.violations:
         response["status"], audit["denied"] = _denial(decision), _rules(decision.violations)
-    if decision.warnings:
-        response["warnings"], audit["warned"] = _messages(decision.warnings), _rules(decision.warnings)
-    if decision.excepted:
-        response["warnings"] = _messages([*decision.excepted, *decision.warnings])
-        audit["excepted"] = ",".join(dict.fromkeys(f"{each.rule}={each.exception}" for each in decision.excepted))
-    if request and PROBE in (request.object.metadata.annotations or ()):
-        response["warnings"] = [f"{PROBE}: answered", *_messages(decision.warnings)]
+    phase = request.phase if request else Phase.VALIDATE
+    # A guard's call comes beside the ordinary one, which has warned the author already.
+    if (decision.warnings or decision.excepted) and phase is not Phase.GUARD:
+        warnings = _warnings([*decision.excepted, *decision.warnings], _WARNING_ROOM[phase])
+        if decision.warnings:
+            audit["warned"] = _rules(decision.warnings)
+        if decision.excepted:
+            audit["excepted"] = ",".join(dict.fromkeys(f"{each.rule}={each.exception}" for each in decision.excepted))
+    if request and PROBE in (request.object.metadata.annotations or ()) and phase is not Phase.GUARD:
+        warnings = [f"{PROBE}: answered", f"{PROBE}: policy {policy.digest}", *warnings]
+    if warnings:
+        response["warnings"] = warnings
     if audit:
         response["auditAnnotations"] = audit
     return _encode({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})

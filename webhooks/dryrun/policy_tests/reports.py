@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from webhooks.dryrun.ci_reports import JUnit
-from webhooks.dryrun.policy_tests.running import CaseResult, Run
+from webhooks.dryrun.policy_tests.runner import CaseResult, Run
+from webhooks.dryrun.reports.ci import JUnit
 from webhooks.manifests.files import to_json
 from webhooks.messages.text import Paint, plural, printable
 

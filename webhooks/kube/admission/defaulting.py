@@ -20,7 +20,7 @@ from webhooks.kube.objects import (
 )
 from webhooks.kube.patch import Draft
 from webhooks.kube.quantity import ResourceList, canonical, spell
-from webhooks.kube.resources import POD_LEVEL, Holder
+from webhooks.kube.resources import POD_LEVEL, ResourcesAt
 
 DEFAULT_TOLERATIONS = (
     Toleration("node.kubernetes.io/not-ready", "Exists", effect="NoExecute", toleration_seconds=300),
@@ -33,6 +33,9 @@ def as_submitted(pod: Pod) -> Pod:
     written = WrittenSpec(
         priority_class_name=Present() if pod.spec.priority_class_name else None,
         runtime_class_name=Present() if pod.spec.runtime_class_name else None,
+        node_name=Present() if pod.spec.node_name else None,
+        node_selector=Present() if pod.spec.node_selector else None,
+        tolerations=Present() if pod.spec.tolerations else None,
     )
     annotations = WrittenMetadata({f"f:{key}": Present() for key in pod.metadata.annotations or ()})
     fields = ManagedFields(WrittenFields(written, annotations))
@@ -47,16 +50,16 @@ def _merged(*lists: ResourceList | None) -> ResourceList | None:
 def default_resources(draft: Draft, ranges: Sequence[LimitRange]) -> None:
     """Round, copy limits into missing requests, then apply LimitRange defaults: the server's order."""
     defaults = limit_ranges.container_defaults(ranges)
-    changed: dict[Holder, Resources] = {}
-    for holder, held in resources.holders(draft.spec).items():
-        if holder != POD_LEVEL:
+    changed: dict[ResourcesAt, Resources] = {}
+    for place, held in resources.by_place(draft.spec).items():
+        if place != POD_LEVEL:
             requests = _merged(defaults.requests, held.limits, held.requests)
             new = Resources(requests, _merged(defaults.limits, held.limits), held.claims)
         else:
             new = _pod_level(draft.spec, held) if held.requests or held.limits else held
         if new != held:
-            changed[holder] = new
-    operations = [patch.add(("spec", *holder, "resources"), new) for holder, new in changed.items()]
+            changed[place] = new
+    operations = [patch.add(("spec", *place, "resources"), new) for place, new in changed.items()]
     draft.change_resources(changed, operations)
     if draft.spec.overhead:
         draft.set(overhead=_merged(draft.spec.overhead))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from webhooks.kube import resources
 from webhooks.kube.objects import LimitRange, LimitRangeItem, PodSpec, Resources
 from webhooks.kube.quantity import ONE, Amounts, ResourceList, amounts, describe
-from webhooks.kube.resources import POD_LEVEL, Holder
+from webhooks.kube.resources import POD_LEVEL, ResourcesAt
 
 
 def container_defaults(ranges: Sequence[LimitRange]) -> Resources:
@@ -21,20 +21,20 @@ def container_defaults(ranges: Sequence[LimitRange]) -> Resources:
     return Resources(requests=requests, limits=limits)
 
 
-def refusals(spec: PodSpec, ranges: Sequence[LimitRange]) -> Iterator[tuple[Holder, str]]:
+def refusals(spec: PodSpec, ranges: Sequence[LimitRange]) -> Iterator[tuple[ResourcesAt, str]]:
     """Why the LimitRanger plugin would refuse a pod that has had its defaults."""
     for limit_range in ranges:
         for item in limit_range.spec.limits or ():
-            for holder, who, requests, limits in _subjects(spec, item.type):
+            for place, who, requests, limits in _subjects(spec, item.type):
                 for breach in _breaches(item, requests, limits):
-                    yield holder, f"{who} breaks LimitRange {limit_range.metadata.name}: {breach}"
+                    yield place, f"{who} breaks LimitRange {limit_range.metadata.name}: {breach}"
 
 
-def _subjects(spec: PodSpec, item_type: str) -> Iterator[tuple[Holder, str, Amounts, Amounts]]:
+def _subjects(spec: PodSpec, item_type: str) -> Iterator[tuple[ResourcesAt, str, Amounts, Amounts]]:
     if item_type == "Container":
-        for holder, container in resources.containers(spec):
+        for place, container in resources.containers(spec):
             requests, limits = resources.container_requests(container), resources.container_limits(container)
-            yield holder, f"container {container.name}", requests, limits
+            yield place, f"container {container.name}", requests, limits
     elif item_type == "Pod":
         own = spec.resources or resources.NO_RESOURCES
         requests = resources.containers_total(spec) | amounts(own.requests)

@@ -8,6 +8,7 @@ from webhooks.kube.admission import defaulting, limit_ranges
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.objects import LimitRange, PodSpec, PriorityClass, RuntimeClass, Struct
 from webhooks.kube.patch import Draft
+from webhooks.messages.text import sentence
 
 
 class Cluster(Protocol):
@@ -39,14 +40,19 @@ def admit(draft: Draft, namespace: str, cluster: Cluster) -> list[Refusal]:
 def validate(spec: PodSpec, namespace: str, cluster: Cluster) -> list[Refusal]:
     """What the plugins refuse only once every mutation is done."""
     refusals = [
-        Refusal("LimitRanger", ("spec", *holder, "resources"), detail)
-        for holder, detail in limit_ranges.refusals(spec, cluster.limit_ranges.get(namespace, ()))
+        Refusal("LimitRanger", ("spec", *place, "resources"), detail)
+        for place, detail in limit_ranges.refusals(spec, cluster.limit_ranges.get(namespace, ()))
     ]
     if not spec.runtime_class_name:
-        refusals += [
-            Refusal("RuntimeClass", *conflict) for conflict in classes.conflicts(spec, classes.NO_RUNTIME_CLASS)
-        ]
+        refusals += _conflicts(spec, classes.NO_RUNTIME_CLASS)
     return refusals
+
+
+def _conflicts(spec: PodSpec, runtime_class: RuntimeClass) -> list[Refusal]:
+    return [
+        Refusal("RuntimeClass", path, f"{problem}. {sentence(remedy)}")
+        for path, problem, remedy in classes.conflicts(spec, runtime_class)
+    ]
 
 
 def _missing(plugin: str, field: str, what: str) -> Refusal:
@@ -80,7 +86,7 @@ def _runtime_class(draft: Draft, cluster: Cluster) -> list[Refusal]:
     found = cluster.runtime_classes.get(name)
     if found is None:
         return [_missing("RuntimeClass", "runtimeClassName", f"RuntimeClass {name}")]
-    refusals = [Refusal("RuntimeClass", path, detail) for path, detail in classes.conflicts(draft.spec, found)]
+    refusals = _conflicts(draft.spec, found)
     # An overhead that the class lacks is refused only later, and the webhooks see the pod meanwhile.
     if all(refusal.path == ("spec", "overhead") for refusal in refusals):
         classes.set_overhead_and_selector(draft, found)

@@ -10,17 +10,19 @@ from functools import cached_property
 
 from webhooks.facts import FactsView
 from webhooks.facts.node_index import NodeIndex, whole_request
+from webhooks.facts.transient_taints import TransientTaints
 from webhooks.kube import kinds
 from webhooks.kube.fields import FieldError
+from webhooks.policy.context import PodContext
 from webhooks.policy.guard import Guard, StandingGrant
-from webhooks.policy.section import Coverage, Mode, PodSection
+from webhooks.policy.rules import Mode
+from webhooks.policy.section import Coverage, PodSection
 from webhooks.policy.values import check_unique
-from webhooks.review.context import PodContext
-from webhooks.sections.fit import judging
-from webhooks.sections.fit.daemons import Census
+from webhooks.review import budget
+from webhooks.sections.fit import verdict
+from webhooks.sections.fit.candidates import Candidates
+from webhooks.sections.fit.daemon_load import DaemonSetCache
 from webhooks.sections.fit.pools import NodePool
-from webhooks.sections.fit.transient import TransientTaints
-from webhooks.sections.fit.weighing import Weighing
 
 _TAINT_GLOB = re.compile(r"[A-Za-z0-9*][-A-Za-z0-9_./*]*")
 # Every DeviceClass can be requested under this prefix.
@@ -51,8 +53,13 @@ class Fit(PodSection, frozen=True):
         return NodeIndex(pool.shape for pool in self.node_pools)
 
     @cached_property
-    def _census(self) -> Census:
-        return Census()
+    def _daemon_sets(self) -> dict[bool, DaemonSetCache]:
+        """By whether the rules are those in force, since their patches decide the size of a DaemonSet's pods."""
+        return {True: DaemonSetCache(), False: DaemonSetCache()}
+
+    @property
+    def needs_declared_pools(self) -> bool:
+        return not self.node_pools
 
     @property
     def watches(self) -> set[kinds.Kind]:
@@ -70,6 +77,7 @@ class Fit(PodSection, frozen=True):
         for name in [name for name in request if "/" in name]:
             if name.startswith(_CLAIMED) or name in facts.claimed_resources.values():
                 del request[name]
-        is_transient = TransientTaints(context.policy.startup_taints, facts.startup_taints, self.transient_taints)
-        weighing = Weighing(context, self, request, is_transient, self._census, [])
-        judging.judge(weighing, self.pools, counts_daemon_sets=self.count_daemon_sets)
+        is_transient = TransientTaints(context.rules.startup_taints, facts.startup_taints, self.transient_taints)
+        context.budget.spend(budget.PASS + budget.steps_to_read(context.draft.spec))
+        candidates = Candidates(context, self, request, is_transient, self._daemon_sets[context.rules.is_in_force], [])
+        verdict.judge(candidates, self.pools, counts_daemon_sets=self.count_daemon_sets)

@@ -11,12 +11,14 @@ from typing import Literal
 from webhooks.facts import FactsView
 from webhooks.kube import kinds, patch
 from webhooks.kube.objects import Node, Taint, UserInfo
-from webhooks.policy.section import Caution, NodeSection, Scope
+from webhooks.policy.context import Change, NodeContext
+from webhooks.policy.policy_warning import PolicyWarning
+from webhooks.policy.rules import Scope
+from webhooks.policy.section import NodeSection, Permit
 from webhooks.policy.values import TaintSpec
-from webhooks.review.context import NodeContext
+from webhooks.review import node_marks
 from webhooks.review.finding import Reason
-from webhooks.sections.node_identity import marks
-from webhooks.sections.node_identity.marks import NOT_READY, QUARANTINE, REGISTERED_BY, STARTUP_TAINTS, PendingTaint
+from webhooks.review.node_marks import NOT_READY, QUARANTINE, REGISTERED_BY, STARTUP_TAINTS, PendingTaint
 from webhooks.sections.node_identity.settings import Managers, NodeRule, StartupTaint
 
 _TAINTS = ("spec", "taints")
@@ -27,7 +29,7 @@ class NodeIdentity(NodeSection, frozen=True):
     """Taints nodes by who registers them."""
 
     section = "nodeIdentity"
-    guarded_annotations = marks.ANNOTATIONS
+    guarded_annotations = node_marks.ANNOTATIONS
     managers: Managers = Managers(groups=("system:masters", "kubeadm:cluster-admins"))
     unmatched: Literal["allow", "quarantine", "deny"] = "allow"
     rules: tuple[NodeRule, ...] = ()
@@ -45,56 +47,81 @@ class NodeIdentity(NodeSection, frozen=True):
     def startup_taints(self) -> Iterator[tuple[str, str]]:
         return (spec.taint.identity for rule in self.rules for spec in rule.startup_taints)
 
+    def taints_of_rule(self, name: str) -> list[Taint]:
+        return [spec.taint for rule in self.rules if rule.name == name for spec in (*rule.taints, *rule.startup_taints)]
+
+    def unawaited_taints(self, node: Node) -> Iterator[Taint]:
+        for rule in self.rules_for(node):
+            yield from (spec.taint for spec in rule.taints)
+            yield from (spec.taint for spec in rule.startup_taints if not spec.until_ready)
+
+    def missed_taints(self, node: Node) -> list[Taint]:
+        """Only rules that do not ask who registered it can apply. NoExecute would evict what runs there."""
+        rules = [rule for rule in self.rules_for(node) if not rule.needs_user]
+        if not rules and self.unmatched != "allow" and self.acts_alone:
+            return [QUARANTINE]
+        return [spec.taint for rule in rules for spec in rule.taints if spec.effect != "NoExecute"]
+
+    def is_manager(self, user: UserInfo) -> bool:
+        return self.managers.include(user)
+
+    def restrictions(self) -> list[str]:
+        return [f"unmatched: {self.unmatched}"] if self.acts_alone and self.unmatched != "allow" else []
+
+    def permits(self) -> Iterator[Permit]:
+        for index, rule in enumerate(self.rules):
+            yield Permit(rule.id, ("rules", index), f"unmatched: {self.unmatched}")
+
     def tampering(self) -> str | None:
         """A node that joined in an outage could otherwise go on to write `registered-by`, or hide that it did."""
-        if not self.enforces_anything:
-            return None
         new, old = (f"{node}.metadata.?annotations[?'{REGISTERED_BY}']" for node in ("object", "oldObject"))
-        return f"{new} != {old} || ({marks.is_forged_in_cel('oldObject')} && !{marks.is_forged_in_cel('object')})"
+        was_forged, is_forged = map(node_marks.is_forged_in_cel, ("oldObject", "object"))
+        return f"{new} != {old} || ({was_forged} && !{is_forged})"
 
     def rules_for(self, node: Node) -> list[NodeRule]:
         """Those that match it, whoever registered it."""
         return [rule for rule in self.rules if not rule.why_not(node)]
 
     def _applying(self, context: NodeContext, user: UserInfo | None) -> list[NodeRule]:
-        verdicts = [(rule, rule.why_not(context.subject, user)) for rule in self.rules]
-        for rule, why_not in verdicts:
-            if not why_not and user is None and rule.needs_user:
-                context.record(rule, None, "it depends on who registered the node, which is not stored whole")
-            else:
-                context.record(rule, not why_not, why_not or "it matches the node")
+        verdicts = [(rule, rule.why_not(context.node, user)) for rule in self.rules]
+        if recorder := context.recorder:
+            for rule, why_not in verdicts:
+                if not why_not and user is None and rule.needs_user:
+                    recorder.record(rule.id, None, "it depends on who registered the node, which is not stored whole")
+                else:
+                    recorder.record(rule.id, not why_not, why_not or "it matches the node")
         return [rule for rule, why_not in verdicts if not why_not]
 
-    def lint(self, facts: FactsView) -> Iterator[Caution]:
+    def lint(self, facts: FactsView) -> Iterator[PolicyWarning]:
         nodes = facts.nodes.values() if facts.has_every(kinds.NODE) else ()
         for index, rule in enumerate(self.rules):
             if nodes and not any(rule.match.matches_node(each.name, each.labels) for each in nodes):
                 remedy = "Check its spelling, unless the pool has scaled to zero"
-                yield Caution(("rules", index, "match"), "matches no node in the cluster", remedy)
+                yield PolicyWarning(("rules", index, "match"), "matches no node in the cluster", remedy)
 
     def mutate(self, context: NodeContext) -> None:
-        node = context.subject
+        node = context.node
         rules = self._applying(context, context.request.user)
-        wanted = self._own_taints(context, matched=bool(rules)) if context.heeds(self) else []
-        rules = [rule for rule in rules if context.heeds(rule)]
+        wanted = self._own_taints(context, matched=bool(rules)) if self.acts_alone else []
         pending = []
         for rule, spec in _due(rules):
             wanted.append(spec.taint)
             _announce(context, rule, spec.taint)
             if isinstance(spec, StartupTaint) and spec.until_ready:
                 pending.append(PendingTaint(rule.name, spec.key, spec.effect))
-        taints = marks.with_taints(node.spec.taints, wanted)
+        taints = node_marks.with_taints(node.spec.taints, wanted)
         if taints != (node.spec.taints or []):
             context.operations.append(patch.add(_TAINTS, taints))
-        _annotate(context, marks.encode_pending(pending))
+        _annotate(context, node_marks.encode_pending(pending))
         context.applied += [self.id, *(rule.id for rule in rules)]
 
     def _own_taints(self, context: NodeContext, *, matched: bool) -> list[Taint]:
-        node, taints = context.subject, []
+        node, taints = context.node, []
         if why := self._why_quarantine(context, matched=matched):
             name = node.metadata.name
-            would, did = (f"node {name} {verb} quarantined: {why}. {_release(name)}" for verb in ("would be", "is"))
-            context.tainted(self, str(QUARANTINE), would, did, Reason.NODE_QUARANTINED)
+            did, would = (f"node {name} {verb} quarantined: {why}. {_release(name)}" for verb in ("is", "would be"))
+            about = (str(QUARANTINE),)
+            context.changes.append(Change(self.id, (), _TAINTS, "", (did, would), Reason.NODE_QUARANTINED, about))
             taints.append(QUARANTINE)
         if not any(taint.identity == NOT_READY.identity for taint in node.spec.taints or ()):
             _announce(context, self, NOT_READY)
@@ -103,7 +130,7 @@ class NodeIdentity(NodeSection, frozen=True):
 
     def _why_quarantine(self, context: NodeContext, *, matched: bool) -> str | None:
         """Judge the creator. A node that is denied is not also quarantined."""
-        name, user = context.subject.metadata.name, context.request.user
+        name, user = context.node.metadata.name, context.request.user
         if user.kubelet_of is None:
             if self.managers.include(user):
                 return None
@@ -117,47 +144,52 @@ class NodeIdentity(NodeSection, frozen=True):
             return None
         # A restarting kubelet posts its Node again and must get the API server's 409. Should the node vanish
         # first, the new one is still quarantined.
-        if self.unmatched == "deny" and context.node(name) is None:
+        if self.unmatched == "deny" and context.lookups.node(name) is None:
             detail = f"node {name} of {user.username} matches no rule, and unmatched is deny. Add a rule for it"
             context.violate(self, Reason.NODE_UNMATCHED, detail, ("metadata", "name"))
             return None
         return "it matches no rule"
 
     def validate(self, context: NodeContext) -> None:
-        node, old, user = context.subject, context.request.old_object, context.request.user
-        if not isinstance(old, Node) or user.username == context.facts.server_user or self.managers.include(user):
+        node, old, user = context.node, context.request.old_object, context.request.user
+        if (
+            not isinstance(old, Node)
+            or user.username == context.lookups.facts.server_user
+            or self.managers.include(user)
+        ):
             return
         remedy = "Ask someone in nodeIdentity.managers"
-        protectors: dict[Taint, list[Scope]] = {}
+        protectors: dict[Taint, Scope] = {}
         for held in old.spec.taints or ():
-            if held.identity == QUARANTINE.identity:
-                protectors[Taint(held.key, held.value, held.effect)] = [self]
+            if self.acts_alone and held.identity == QUARANTINE.identity:
+                protectors[Taint(held.key, held.value, held.effect)] = self
         for rule in self.rules_for(old):
             for spec in rule.taints:
-                protectors.setdefault(spec.taint, []).append(rule)
-        for taint, scopes in protectors.items():
-            if marks.holds(old, taint) and not marks.holds(node, taint):
+                protectors.setdefault(spec.taint, rule)
+        for taint, scope in protectors.items():
+            if node_marks.holds(old, taint) and not node_marks.holds(node, taint):
                 detail = f"{user.username} may not remove or change the taint {taint}. {remedy}"
-                context.violate(context.foremost(scopes), Reason.PROTECTED_FIELD, detail, _TAINTS, (str(taint),))
-        for key in marks.ANNOTATIONS:
-            hides_forgery = key == REGISTERED_BY and marks.forged_claims(old) and not marks.forged_claims(node)
+                context.violate(scope, Reason.PROTECTED_FIELD, detail, _TAINTS, (str(taint),))
+        for key in node_marks.ANNOTATIONS:
+            hides_forgery = (
+                key == REGISTERED_BY and node_marks.forged_claims(old) and not node_marks.forged_claims(node)
+            )
             if hides_forgery or (old.metadata.annotations or {}).get(key) != (node.metadata.annotations or {}).get(key):
-                # Whatever enforces relies on the annotations, even in a section that otherwise warns.
+                # A rule relies on the annotations even where the section makes no checks of its own.
                 detail = f"{user.username} may not write the annotation {key}. {remedy}"
-                scope = context.foremost(self.scopes)
-                context.violate(scope, Reason.PROTECTED_FIELD, detail, (*_ANNOTATIONS, key), (key,))
+                context.violate(self.scopes[0], Reason.PROTECTED_FIELD, detail, (*_ANNOTATIONS, key), (key,))
 
     def inspect(self, context: NodeContext) -> None:
-        node, name = context.subject, context.subject.metadata.name
-        if (node.metadata.annotations or {}).get(REGISTERED_BY) == "unknown" or not marks.is_recorded(node):
+        node, name = context.node, context.node.metadata.name
+        if (node.metadata.annotations or {}).get(REGISTERED_BY) == "unknown" or not node_marks.is_recorded(node):
             detail = "nobody checked who registered this node. Replace it, or confirm its taints by hand"
             context.warn(self, Reason.NODE_UNVERIFIED, detail, _ANNOTATIONS)
-        if marks.holds(node, QUARANTINE):
+        if node_marks.holds(node, QUARANTINE):
             context.warn(self, Reason.NODE_QUARANTINED, f"it is quarantined. {_release(name)}", _TAINTS)
         rules = self._applying(context, None)
-        held = {spec.taint.identity for rule in rules for spec in rule.taints if marks.holds(node, spec.taint)}
+        held = {spec.taint.identity for rule in rules for spec in rule.taints if node_marks.holds(node, spec.taint)}
         for rule, spec in _due(rules):
-            if isinstance(spec, StartupTaint) or marks.holds(node, spec.taint):
+            if isinstance(spec, StartupTaint) or node_marks.holds(node, spec.taint):
                 continue
             # Had someone else registered it, a later rule's value would be the right one.
             if rule.needs_user and spec.taint.identity in held:
@@ -184,15 +216,15 @@ def _release(name: str) -> str:
 
 
 def _announce(context: NodeContext, scope: Scope, taint: Taint) -> None:
-    if not marks.holds(context.subject, taint):
-        context.tainted(scope, str(taint), f"would add the taint {taint}")
+    if not node_marks.holds(context.node, taint):
+        context.changes.append(Change(scope.id, (), _TAINTS, f"add the taint {taint}", about=(str(taint),)))
 
 
 def _annotate(context: NodeContext, pending: str | None) -> None:
-    present = context.subject.metadata.annotations or {}
+    present = context.node.metadata.annotations or {}
     entries = {REGISTERED_BY: context.request.user.username} | ({STARTUP_TAINTS: pending} if pending else {})
     context.operations += patch.put_entries(_ANNOTATIONS, present, entries)
-    context.operations += [patch.remove_claim(index, REGISTERED_BY) for index in marks.forged_claims(context.subject)]
+    context.operations += [patch.remove_claim(index, REGISTERED_BY) for index in node_marks.forged_claims(context.node)]
     # Left in place, a list that the node wrote itself would have the server lift its protected taints.
     if not pending and STARTUP_TAINTS in present:
         context.operations.append(patch.remove((*_ANNOTATIONS, STARTUP_TAINTS)))

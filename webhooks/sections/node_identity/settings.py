@@ -2,13 +2,14 @@
 
 from functools import cached_property
 
+from webhooks.facts.transient_taints import SYSTEM_TAINT_PREFIXES
 from webhooks.kube import names
 from webhooks.kube.fields import FieldError
 from webhooks.kube.objects import Labels, Node, UserInfo
 from webhooks.kube.selectors import Glob, LabelSelector, compile_globs
 from webhooks.policy.matching import Compiled, Globs, Match
-from webhooks.policy.section import Rule
-from webhooks.policy.values import SYSTEM_TAINT_PREFIXES, TaintSpec
+from webhooks.policy.rules import Rule
+from webhooks.policy.values import TaintSpec
 
 
 class NodeMatch(Match, frozen=True):

@@ -1,0 +1,212 @@
+"""The engine's laws, as docs/architecture.md numbers them. The seventh has the real controllers as its judge, in
+tests/live/test_controllers.py. Each test also counts its telling cases, so that it cannot pass for lack of them."""
+
+import copy
+import re
+
+import msgspec
+
+from tests.support import generated, mixed
+from tests.support.deciding import KINDS, Judge, applied, facts_of, subject_of
+from tests.support.objects import node, taints_of, workload
+from webhooks.kube.objects import UserInfo
+from webhooks.kube.quantity import milli
+from webhooks.kube.tolerations import uncovered
+from webhooks.review.finding import Outcome
+
+
+def cases(count, **options):
+    """A policy, a cluster and a few objects for each."""
+    for rng in mixed.seeds(count):
+        yield rng, mixed.policy(rng, **options), mixed.cluster(rng), [mixed.pod_or_workload(rng) for _ in range(4)]
+
+
+def ours(findings):
+    return {each.key for each in findings if not each.rule.startswith("apiServer/")}
+
+
+def of_outcome(outcome, findings):
+    return [each for each in findings if each.outcome is outcome]
+
+
+def with_reason(reason, findings):
+    return [each for each in findings if each.reason == reason]
+
+
+def admitted(verdict):
+    return [msgspec.structs.replace(each.pod.spec, tolerations=set(each.pod.spec.tolerations)) for each in verdict.pods]
+
+
+def registrations(rng):
+    for name in ("gpu-1", "gpu-2", "web-1", "web-2"):
+        yield node(name), UserInfo(f"system:node:{name}", ["system:nodes", rng.choice(["blue", "green"])])
+
+
+def test_1_adding_a_warn_rule_changes_no_verdict_and_no_patch():
+    warned = 0
+    for rng, body, facts, values in cases(150):
+        tried, plain = (Judge(mixed.text(each), *facts) for each in (body, mixed.without_warn_rules(body)))
+        for value in values:
+            one, other = tried.create(value), plain.create(value)
+            assert (ours(one.violations), one.patch) == (ours(other.violations), other.patch), (body, value)
+            warned += one.warnings != other.warnings
+        for value, user in registrations(rng):
+            one, other = tried.mutate(value, user=user), plain.mutate(value, user=user)
+            assert (ours(one.violations), one.patch) == (ours(other.violations), other.patch), (body, value)
+    assert warned > 100
+
+
+def assert_foretold(today, then, *case):
+    """By rule and reason: a class makes the API server drop covered tolerations, so a Pod may not show them all."""
+    denied, would_deny, then_denied = (
+        {key[:2] for key in ours(each)}
+        for each in (today.violations, of_outcome(Outcome.WOULD_DENY, today.warnings), then.violations)
+    )
+    assert then_denied - denied <= would_deny <= then_denied, case
+    would_allow = bool(ours(today.violations) and not ours(then.violations))
+    assert bool(with_reason("WouldAllow", today.warnings)) == would_allow, case
+
+
+def test_2_enforcing_does_exactly_what_the_warnings_said():
+    told = 0
+    for rng, body, facts, values in cases(150):
+        tried, enforced = (Judge(mixed.text(each), *facts) for each in (body, mixed.all_enforced(body)))
+        for value in values:
+            today, then = tried.create(value), enforced.create(value)
+            assert_foretold(today, then, body, value)
+            if not (today.violations or then.violations) and admitted(today) != admitted(then):
+                assert {"WouldPatch", "Clamped"} & {each.reason for each in today.warnings}, (body, value)
+            told += ours(today.violations) != ours(then.violations)
+        for value, user in registrations(rng):
+            today, then = tried.mutate(value, user=user), enforced.mutate(value, user=user)
+            assert_foretold(today, then, body, value)
+            if today.allowed and then.allowed:
+                for taint in taints_of(applied(value, then.patch)) - taints_of(applied(value, today.patch)):
+                    assert (taint,) in [each.about for each in today.warnings], (body, value)
+    assert told > 100
+
+
+def test_3_a_pod_that_the_guard_allows_is_owed_no_patch_but_a_priority():
+    refused = passed = 0
+    for rng, body, facts, _ in cases(150):
+        judge, bare = Judge(mixed.text(body), *facts), Judge("mode: warn", *facts)
+        for _ in range(4):
+            written = generated.tenant_pod(rng, rng.choice(mixed.NAMESPACES))
+            unpatched = written | msgspec.to_builtins(bare.create(written).pods[0].pod)
+            if judge.guard(unpatched).allowed:
+                assert all(each.startswith("priority") for each in judge.mutate(unpatched).applied), (body, written)
+            else:
+                refused += judge.validate(unpatched).allowed
+            if not (verdict := judge.create(written)).violations:
+                assert judge.guard(written | msgspec.to_builtins(verdict.pods[0].pod)).allowed, (body, written)
+                passed += 1
+    assert min(refused, passed) > 30
+
+
+def test_4_an_exception_lifts_violations_and_stops_a_patch_only_with_skip_patch():
+    lifted = 0
+    for _, body, facts, values in cases(120, warn=0):
+        sections = sorted(body.keys() - {"exceptions", "nodeIdentity"})
+        waiver = {"name": "all", "rules": sections, "match": {"namespaces": list(mixed.NAMESPACES)}, "expires": "never"}
+        if not sections:
+            continue
+        strict, lenient, skipping = (
+            Judge(mixed.text(body | {"exceptions": each}), *facts)
+            for each in ([], [waiver], [waiver | {"skipPatch": True}])
+        )
+        for value in values:
+            before, after = strict.create(value), lenient.create(value)
+            assert (ours(after.violations), list(skipping.create(value).patch)) == (set(), []), (body, value)
+            if not before.violations:
+                assert admitted(after) == admitted(before), (body, value)
+            lifted += bool(after.excepted)
+            spec, traced = after.pods[0].pod.spec, lenient.rules_applied_to(value)
+            for rule in body.get("placement", {}).get("rules", ()):
+                if f"placement/{rule['name']}" in traced:
+                    wanted = subject_of(value | {"kind": "Pod", "spec": rule}).spec
+                    assert wanted.node_selector.keys() <= (spec.node_selector or {}).keys(), (body, value)
+                    assert uncovered(wanted.tolerations, spec.tolerations) == [], (body, value)
+            for rule in body.get("runtimeClass", {}).get("rules", ()):
+                if f"runtimeClass/{rule['name']}" in traced and "default" in rule:
+                    assert spec.runtime_class_name, (body, value)
+    assert lifted > 100
+
+
+def shrunk(rng, value):
+    value = copy.deepcopy(value)
+    spec, share = mixed.spec_of(value), rng.choice([0.1, 0.3, 0.5, 0.9])
+    for holder in (spec, *spec["containers"], *spec.get("initContainers", ())):
+        for amounts in holder.get("resources", {}).values():
+            for name in amounts.keys() & {"cpu", "memory"}:
+                amounts[name] = f"{max(1, int(milli(amounts[name]) * share))}m"
+    return value
+
+
+def test_5_an_update_that_only_shrinks_is_never_denied():
+    still_wrong = 0
+    for rng, body, facts, values in cases(200, warn=0.1):
+        judge = Judge(mixed.text(body), *facts)
+        for old in values:
+            new, subresource = shrunk(rng, old), "resize" if old["kind"] == "Pod" else ""
+            assert judge.validate(new, old=old, subresource=subresource).allowed, (body, old, new)
+            still_wrong += not judge.validate(new).allowed
+    assert still_wrong > 100
+
+
+def test_6_losing_a_fact_turns_no_pass_into_a_denial_and_no_denial_into_a_silent_pass():
+    changed = 0
+    for _, body, facts, values in cases(120, warn=0.1):
+        judge = Judge(mixed.text(body), *facts)
+        informed = [judge.create(value) for value in values]
+        for kind in sorted({each["kind"] for each in facts}):
+            judge.facts = facts_of(*(each for each in facts if each["kind"] != kind))
+            judge.facts.unread.add(KINDS[kind])
+            for value, before in zip(values, informed, strict=True):
+                after = judge.create(value)
+                assert before.violations or not after.violations, (kind, body, value)
+                assert not ours(before.violations) or after.findings, (kind, body, value)
+                changed += bool(before.violations) != bool(after.violations)
+    assert changed > 100
+
+
+def ways_to_obey(value, finding):
+    """Each manifest that a person could write after reading the message. None can be written for what is not there."""
+
+    def edited(change):
+        changed = copy.deepcopy(value)
+        change(mixed.spec_of(changed))
+        return changed
+
+    text, path = finding.message, finding.path[len(finding.path) - finding.path[::-1].index("spec") :]
+    if re.search("[Rr]emove that entry", text):
+        yield edited(lambda spec: spec["nodeSelector"].pop(path[1]))
+    if re.search("[Rr]emove it from spec.tolerations", text):
+        unwanted = mixed.spec_of(value)["tolerations"][path[1]]
+        yield edited(lambda spec: spec.update(tolerations=[each for each in spec["tolerations"] if each != unwanted]))
+    if re.search("[Ll]eave it out", text):
+        yield edited(lambda spec: spec.pop(path[0]))
+    for field in re.findall(r"[Rr]emove spec\.(\w+)", text):
+        yield edited(lambda spec: spec.pop(field))  # noqa: B023
+    for names in re.findall(r"[Ss]et it to (?:one of )?(\w+(?:, (?!or )\w+)*)", text):
+        yield from (edited(lambda spec: spec.update({path[0]: name})) for name in names.split(", "))  # noqa: B023
+    for key, given, effect in re.findall(r"needs a toleration for ([\w./]+)=(\w+):(\w+)", text):
+        added = {"key": key, "value": given, "effect": effect}
+        yield edited(lambda spec: spec.update(tolerations=[*spec.get("tolerations", ()), added]))  # noqa: B023
+
+
+def test_8_the_advice_of_a_denial_names_what_the_author_wrote_and_sets_off_no_other_rule():
+    obeyed = 0
+    for rng, body, facts, _ in cases(200, warn=0):
+        judge = Judge(mixed.text(body), *facts)
+        for _ in range(4):
+            value = workload("Deployment", generated.tenant_pod(rng, rng.choice(mixed.NAMESPACES)))
+            verdict = judge.create(value)
+            for finding in verdict.violations:
+                assert "`allow`" not in finding.message
+                for changed in ways_to_obey(value, finding):
+                    assert ours(judge.create(changed).violations) <= ours(verdict.violations), (body, value, finding)
+                    obeyed += 1
+            if verdict.fix:
+                left = judge.create(applied(value, verdict.fix.operations)).violations
+                assert ours(left) < ours(verdict.violations), (body, value)
+    assert obeyed > 200

@@ -1,0 +1,238 @@
+"""Requests to the API server, whose answers are decoded straight into narrow structs."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Iterator, Mapping
+from datetime import datetime
+from email.utils import parsedate_to_datetime
+from typing import Any, Generic, TypeVar
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from webhooks import __version__
+from webhooks.cluster.client import kubeconfig, proxy
+from webhooks.cluster.client.credentials import Credentials
+from webhooks.errors import UserError
+from webhooks.kube.kinds import OPTIONAL, Kind
+from webhooks.kube.objects import Name, Struct
+
+T = TypeVar("T")
+Query = Mapping[str, str]
+
+# Larger pages only raise the peak of memory: 100 nodes are about 1 MiB of JSON.
+_PAGE = "100"
+_TIMEOUT_SECONDS = 15.0
+# As many as kubectl makes, when a loaded server says when to come back.
+_MOST_RETRIES, _LONGEST_PAUSE_SECONDS = 10, 60
+
+
+class ApiError(UserError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Status(Struct, frozen=True):
+    code: int = 0
+    message: str = ""
+
+
+class _ListMetadata(Struct, frozen=True):
+    resource_version: str = ""
+    continue_token: str = msgspec.field(default="", name="continue")
+
+
+class Page(Struct, Generic[T], frozen=True):
+    metadata: _ListMetadata
+    items: list[T] | None = None
+
+
+class _Resources(Struct, frozen=True):
+    resources: list[Name]
+
+
+def _server_of(destination: kubeconfig.Destination) -> URL:
+    cluster, user = destination.cluster, destination.user
+    has_tls = cluster.certificate_authority or cluster.certificate_authority_data or cluster.insecure_skip_tls_verify
+    scheme = "https" if has_tls or user.client_certificate or user.client_certificate_data else "http"
+    with contextlib.suppress(ValueError):
+        server = URL(cluster.server if "://" in cluster.server else f"{scheme}://{cluster.server}")
+        if server.host and server.scheme in ("http", "https"):
+            return server.with_user(None)
+    raise UserError(f"the server of the context {destination.context} is not an http or https URL")
+
+
+def _pause_asked_by(response: aiohttp.ClientResponse) -> int | None:
+    seconds = response.headers.get("Retry-After", "")
+    return int(seconds) if (response.status == 429 or response.status >= 500) and seconds.isdecimal() else None
+
+
+class Api:
+    def __init__(self, session: aiohttp.ClientSession, destination: kubeconfig.Destination) -> None:
+        server = _server_of(destination)
+        self._session, self._context = session, destination.context
+        self.host, self.namespace = str(server).rstrip("/"), destination.namespace
+        self._credentials = Credentials(destination, is_secure=server.scheme == "https")
+        self._server_name = (destination.cluster.tls_server_name or None) if server.scheme == "https" else None
+        self._proxy = destination.cluster.proxy_url or proxy.from_environment(server, os.environ)
+        if self._proxy and not self._proxy.startswith(("http://", "https://")):
+            raise UserError(f"a {self._proxy.partition(':')[0]} proxy is not supported; use an HTTP one")
+
+    def __str__(self) -> str:
+        return f"context {self._context} ({self.host})" if self._context else f"this pod's cluster ({self.host})"
+
+    @contextlib.asynccontextmanager
+    async def request(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        body: object = None,
+        content_type: str = "application/json",
+        seconds: float = _TIMEOUT_SECONDS,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Raises `ApiError`, whose status is 0 if the server could not be reached or stopped answering."""
+        url = URL(self.host + path, encoded=True).with_query(query)
+        headers = [
+            ("Accept", "application/json"),
+            ("Content-Type", content_type),
+            ("User-Agent", f"kube-admit/{__version__}"),
+        ]
+        # A caller with less time than usual is in a review, which cannot wait.
+        retries = _MOST_RETRIES if seconds >= _TIMEOUT_SECONDS else 0
+        try:
+            for retries_left in range(retries, -1, -1):
+                identity = await self._credentials.headers()
+                async with self._session.request(
+                    method,
+                    url,
+                    data=None if body is None else msgspec.json.encode(body),
+                    headers=headers + identity,
+                    ssl=self._credentials.tls,
+                    server_hostname=self._server_name,
+                    proxy=self._proxy,
+                    timeout=aiohttp.ClientTimeout(total=seconds),
+                ) as response:
+                    if response.status < 400:
+                        yield response
+                        return
+                    if response.status == 401:
+                        self._credentials.expire()
+                    pause = _pause_asked_by(response)
+                    if pause is None or not retries_left:
+                        raise _refusal(f"{method} {path}", response.status, await response.read())
+                await asyncio.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
+        except (aiohttp.ClientError, OSError) as error:
+            why = f"no answer in {seconds:g} s" if isinstance(error, TimeoutError) else str(error)
+            raise ApiError(0, f"cannot reach the API server at {self.host}: {why}") from None
+
+    async def _call(self, method: str, path: str, target: type[T], **options: Any) -> T:
+        async with self.request(method, path, **options) as response:
+            body = await response.read()
+        try:
+            return msgspec.json.decode(body, type=target)
+        except msgspec.DecodeError as error:
+            raise ApiError(0, f"{self.host} did not answer {method} {path} as an API server would: {error}") from None
+
+    async def read(self, path: str, target: type[T]) -> T:
+        return await self._call("GET", path, target)
+
+    async def serves(self, kind: Kind) -> bool:
+        """Anyone may ask this, even of a kind that they may not list."""
+        with ignoring(404):
+            listed = await self.read(kind.path().rpartition("/")[0], _Resources)
+            return any(each.name == kind.resource for each in listed.resources)
+        return False
+
+    async def lacks(self, kind: Kind, error: ApiError) -> bool:
+        """Whether a list failed because the cluster has no such kind. It refuses before it looks whether it has."""
+        return kind in OPTIONAL and (error.status == 404 or (error.status == 403 and not await self.serves(kind)))
+
+    async def get(
+        self, kind: Kind, target: type[T], name: str, namespace: str = "", seconds: float = _TIMEOUT_SECONDS
+    ) -> T | None:
+        with ignoring(404):
+            return await self._call("GET", kind.path(name, namespace), target, seconds=seconds)
+        return None
+
+    async def pages(
+        self, kind: Kind, target: type[T], namespace: str = "", query: Query | None = None
+    ) -> AsyncIterator[Page[T]]:
+        query = {**(query or {}), "limit": _PAGE}
+        while True:
+            page = await self._call("GET", kind.path("", namespace), Page[target], query=query)  # type: ignore[valid-type]
+            yield page
+            if not page.metadata.continue_token:
+                return
+            query["continue"] = page.metadata.continue_token
+
+    async def each(
+        self, kind: Kind, target: type[T], query: Query | None = None, namespace: str = ""
+    ) -> AsyncIterator[T]:
+        async for page in self.pages(kind, target, namespace, query):
+            for item in page.items or ():
+                yield item
+
+    async def create(self, kind: Kind, namespace: str = "", **fields: object) -> msgspec.Raw:
+        return await self._call("POST", kind.path("", namespace), msgspec.Raw, body=kind.manifest(**fields))
+
+    async def dry_run(self, path: str, manifest: object) -> list[str]:
+        """Send a create through admission without storing it. Returns the warnings."""
+        async with self.request("POST", path, {"dryRun": "All"}, manifest) as response:
+            return response.headers.getall("Warning", [])
+
+    async def apply(self, kind: Kind, name: str, manifest: object) -> None:
+        """Unlike a POST, this creates under an RBAC rule that is limited to the one name."""
+        query = {"fieldManager": "kube-admit", "force": "true"}
+        await self._call(
+            "PATCH",
+            kind.path(name),
+            msgspec.Raw,
+            query=query,
+            body=manifest,
+            content_type="application/apply-patch+yaml",
+        )
+
+    async def patch(self, kind: Kind, name: str, changes: object, namespace: str = "") -> None:
+        """A merge patch, or a list of operations. With a resourceVersion it is a compare-and-swap, and may get 409."""
+        path, query = kind.path(name, namespace), {"fieldManager": "kube-admit"}
+        content_type = f"application/{'json' if isinstance(changes, list) else 'merge'}-patch+json"
+        await self._call("PATCH", path, msgspec.Raw, query=query, body=changes, content_type=content_type)
+
+    async def delete(self, kind: Kind, name: str, namespace: str = "") -> None:
+        with ignoring(404):
+            await self._call("DELETE", kind.path(name, namespace), msgspec.Raw)
+
+    async def now(self) -> datetime:
+        """The clock that stamps creationTimestamp, to the second."""
+        async with self.request("GET", "/version") as response:
+            return parsedate_to_datetime(response.headers["Date"])
+
+
+def _refusal(what: str, status: int, body: bytes) -> ApiError:
+    try:
+        message = msgspec.json.decode(body, type=Status).message
+    except msgspec.DecodeError:
+        message = body[:200].decode(errors="replace")
+    advice = {401: "the API server does not accept these credentials", 403: "missing permission"}
+    return ApiError(status, f"{advice.get(status, f'{what} failed with {status}')}: {message}")
+
+
+@contextlib.contextmanager
+def ignoring(*statuses: int, when: bool = True) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if not when or error.status not in statuses:
+            raise
+
+
+@contextlib.asynccontextmanager
+async def connect(file: str | None, context: str | None) -> AsyncIterator[Api]:
+    destination = kubeconfig.find(file, context)
+    # Left to itself aiohttp would take passwords from ~/.netrc. Each watch holds a connection, so there is no limit.
+    async with aiohttp.ClientSession(trust_env=False, connector=aiohttp.TCPConnector(limit=0)) as session:
+        yield Api(session, destination)

@@ -1,0 +1,1 @@
+"""Our webhook configurations in the cluster: writing them, recognising them and trying them."""

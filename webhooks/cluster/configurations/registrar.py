@@ -1,0 +1,192 @@
+"""Writes and deletes our webhook configurations, and works the emergency switch."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import msgspec
+
+from certs.issuing import CertificateError, split_bundle
+from webhooks import registration
+from webhooks.cluster.client import Api, ApiError, ignoring
+from webhooks.cluster.configurations import fingerprint
+from webhooks.errors import UserError
+from webhooks.kube import kinds
+from webhooks.kube.objects import Struct, Versioned, VersionedMetadata
+from webhooks.policy import Policy
+from webhooks.registration import AWAITED_TAINTS, ENFORCING_SINCE, MANAGED_BY, NAME, RETIRED_TAINTS, Options, Target
+from webhooks.review.node_marks import decode_pending, encode_pending
+
+PAUSED = "kube-admit-paused"
+# In the order to create them: a validation may rest on a default that only the mutation gives.
+CONFIGURATIONS = (kinds.MUTATING, kinds.VALIDATING)
+
+
+class _ServiceReference(Struct, frozen=True):
+    namespace: str
+    name: str
+    port: int = 443
+
+
+class ClientConfig(Struct, frozen=True):
+    url: str | None = None
+    service: _ServiceReference | None = None
+    ca_bundle: bytes = b""
+
+    def target(self, namespace: str) -> Target:
+        if self.service:
+            return Target(self.service.namespace, self.service.name, port=self.service.port)
+        return Target(namespace, url=(self.url or "").rpartition("/")[0])
+
+
+class Configuration(Struct, frozen=True):
+    metadata: VersionedMetadata
+    # Whole, so that writing one field back keeps those that others added.
+    webhooks: list[dict[str, Any]] = []
+
+    @property
+    def clients(self) -> list[ClientConfig]:
+        return [msgspec.convert(hook["clientConfig"], ClientConfig) for hook in self.webhooks]
+
+    @property
+    def written(self) -> fingerprint.Written:
+        return fingerprint.recorded(self.metadata.annotations)
+
+    @property
+    def is_ours(self) -> bool:
+        """The chart's uninstall hook makes an empty one of the same name, which Helm expects to find."""
+        return bool(self.webhooks) or MANAGED_BY.items() <= (self.metadata.labels or {}).items()
+
+    @property
+    def enforcing_since(self) -> str | None:
+        return (self.metadata.annotations or {}).get(ENFORCING_SINCE)
+
+
+async def registered(api: Api) -> dict[kinds.Kind, Configuration]:
+    return {kind: found for kind in CONFIGURATIONS if (found := await api.get(kind, Configuration, NAME))}
+
+
+async def registered_clients(api: Api) -> list[ClientConfig]:
+    return [client for each in (await registered(api)).values() for client in each.clients]
+
+
+async def ownership(api: Api, options: Options) -> dict[str, object]:
+    """The metadata that has the garbage collector remove a configuration along with the chart."""
+    name = options.owner_cluster_role
+    if name is None:
+        return {}
+    role = await api.get(kinds.CLUSTER_ROLE, Versioned, name)
+    if role is None:
+        raise UserError(f"--owner-cluster-role: ClusterRole {name} does not exist")
+    return {"ownerReferences": [kinds.CLUSTER_ROLE.manifest(name=name, uid=role.metadata.uid)]}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    policy: Policy
+    options: Options
+    # With no caBundle in them.
+    hooks: Mapping[kinds.Kind, list[registration.Webhook]]
+    trust: bytes
+    since: float
+
+
+async def apply(api: Api, wanted: Wanted, last_seen: Mapping[kinds.Kind, Configuration] | None = None) -> None:
+    owner = await ownership(api, wanted.options)
+    for kind in CONFIGURATIONS:
+        for attempts_left in reversed(range(5)):
+            try:
+                await _write(api, kind, wanted, owner, (last_seen or {}).get(kind))
+                break
+            except ApiError as error:
+                if error.status != 409 or not attempts_left:
+                    raise
+
+
+def _trust(wanted: Wanted, earlier: Configuration | None) -> bytes:
+    """A registered bundle that holds ours stays, since it may hold another replica's too."""
+    with contextlib.suppress(CertificateError):
+        if earlier:
+            for client in earlier.clients[:1]:
+                if set(split_bundle(wanted.trust)) <= set(split_bundle(client.ca_bundle)):
+                    return client.ca_bundle
+    return wanted.trust
+
+
+def _completed(hook: registration.Webhook, trust: bytes, others: list[dict[str, Any]]) -> registration.Webhook:
+    hook = hook | {"clientConfig": hook["clientConfig"] | {"caBundle": trust}}
+    return (
+        hook | {"namespaceSelector": {"matchExpressions": fingerprint.requirements(hook) + others}} if others else hook
+    )
+
+
+async def _write(
+    api: Api, kind: kinds.Kind, wanted: Wanted, owner: dict[str, object], last_seen: Configuration | None
+) -> None:
+    present = await api.get(kind, Configuration, NAME)
+    written, trust = fingerprint.of(wanted.hooks[kind], wanted.since), _trust(wanted, present or last_seen)
+    ours = {*written.keys, *(present.written.keys if present else ())}
+    # What a managed cluster has added stays, or it would add it again and again.
+    added = {
+        hook["name"]: [each for each in fingerprint.requirements(hook) if each["key"] not in ours]
+        for hook in (present.webhooks if present else ())
+    }
+    hooks = [_completed(hook, trust, added.get(hook["name"], [])) for hook in wanted.hooks[kind]]
+    history = await _history(api, wanted.policy, present or last_seen) if kind is kinds.MUTATING else {}
+    history[fingerprint.ANNOTATION] = msgspec.json.encode(written).decode()
+    if present is None:
+        annotations = {key: value for key, value in history.items() if value}
+        await api.apply(kind, NAME, registration.configuration(kind, hooks, NAME, annotations=annotations, **owner))
+    else:
+        # A merge patch replaces the list whole. An apply would keep a webhook in which someone else set a field.
+        metadata = {"resourceVersion": present.metadata.resource_version, "annotations": history, **owner}
+        await api.patch(kind, NAME, registration.configuration(kind, hooks, NAME, **metadata))
+
+
+async def _history(api: Api, policy: Policy, present: Configuration | None) -> dict[str, str | None]:
+    """What the node controller must know of earlier policies, kept where no node can write."""
+    since = None
+    if policy.enforcing.node_sections:
+        # Timestamps are whole seconds. Rounding up keeps a node from just before this moment untouched.
+        since = (present and present.enforcing_since) or f"{await api.now() + timedelta(seconds=1):%Y-%m-%dT%H:%M:%SZ}"
+    before = {
+        each for key in (AWAITED_TAINTS, RETIRED_TAINTS) if present for each in decode_pending(present.metadata, key)
+    }
+    return {
+        ENFORCING_SINCE: since,
+        AWAITED_TAINTS: encode_pending(sorted(policy.awaited_taints)),
+        RETIRED_TAINTS: encode_pending(sorted(before - policy.awaited_taints.keys())),
+    }
+
+
+async def remove(api: Api, which: Sequence[kinds.Kind] = CONFIGURATIONS) -> None:
+    for kind in reversed(which):
+        await api.delete(kind, NAME)
+
+
+async def is_paused(api: Api, namespace: str) -> bool:
+    return await api.get(kinds.CONFIG_MAP, Versioned, PAUSED, namespace) is not None
+
+
+async def pause(api: Api, namespace: str) -> None:
+    note = "kube-admit registers no webhooks while this exists. `kube-admit register` removes it."
+    with ignoring(409):
+        await create_in(api, kinds.CONFIG_MAP, namespace, PAUSED, data={"note": note})
+
+
+async def resume(api: Api, namespace: str) -> None:
+    await api.delete(kinds.CONFIG_MAP, PAUSED, namespace)
+
+
+async def ensure_namespace(api: Api, namespace: str) -> None:
+    """A server outside the cluster has no chart to make it."""
+    if await api.get(kinds.NAMESPACE, Versioned, namespace) is None:
+        with ignoring(409):
+            await api.create(kinds.NAMESPACE, metadata={"name": namespace, "labels": MANAGED_BY})
+
+
+async def create_in(api: Api, kind: kinds.Kind, namespace: str, name: str, **fields: object) -> None:
+    await ensure_namespace(api, namespace)
+    await api.create(kind, namespace, metadata={"name": name, "labels": MANAGED_BY}, **fields)

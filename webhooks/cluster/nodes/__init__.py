@@ -1,0 +1,1 @@
+"""Looking after stored nodes: lifting startup taints, and repairing those that joined unchecked."""

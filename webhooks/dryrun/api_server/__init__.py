@@ -1,0 +1,125 @@
+"""A CREATE as the API server would carry it out, with the engine in the place of our webhooks."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from webhooks import engine
+from webhooks.dryrun.results import Verdict
+from webhooks.facts import FactsView
+from webhooks.kube import kinds, patch, request_patch
+from webhooks.kube.admission import chain, defaulting, plugins
+from webhooks.kube.objects import Node, NodeSpec, Pod, UserInfo
+from webhooks.kube.patch import Draft
+from webhooks.policy import Policy
+from webhooks.review import node_marks
+from webhooks.review.decision import Created, Decision
+from webhooks.review.finding import Finding, Outcome, Reason, sort_out
+from webhooks.review.request import Phase, Request
+from webhooks.review.subjects import Reviewed, Subject, subjects_of
+from webhooks.review.trace import Trace
+
+
+class ApiServer:
+    def __init__(
+        self, policy: Policy, facts: FactsView, user: UserInfo | None = None, time: float | None = None
+    ) -> None:
+        self.policy, self.facts, self._user = policy, facts, user
+        self.time = datetime.now(UTC).timestamp() if time is None else time
+        self._trace: Trace | None = None
+
+    def create(self, kind: kinds.Kind, value: Reviewed, namespace: str, trace: Trace | None = None) -> Verdict:
+        self._trace = trace
+        if isinstance(value, Node):
+            return self._create_node(value)
+        if isinstance(value, Pod):
+            return self._create_pod(value, namespace)
+        return self._create_workload(kind, value, namespace)
+
+    def _call(
+        self, phase: Phase, kind: kinds.Kind, value: Reviewed, namespace: str, user: UserInfo | None = None
+    ) -> Decision:
+        request = Request(
+            phase, kind, value, namespace=namespace, user=self._user or user or UserInfo(), time=self.time
+        )
+        return engine.review(request, self.policy, self.facts, self._trace)
+
+    def _create_node(self, node: Node) -> Verdict:
+        # The TaintNodesByCondition plugin runs first.
+        taints = node_marks.with_taints(node.spec.taints, [node_marks.NOT_READY])
+        kubelet = UserInfo(f"system:node:{node.metadata.name}", ["system:nodes", "system:authenticated"])
+        decision = self._call(Phase.MUTATE, kinds.NODE, replace(node, spec=NodeSpec(taints)), "", kubelet)
+        changes = [patch.add(("spec", "taints"), taints), *decision.patch]
+        return Verdict(decision.violations, decision.warnings, decision.patch, decision.applied, None, changes)
+
+    def _mutated(self, subject: Subject, namespace: str) -> tuple[Created, Decision]:
+        draft, mutation = Draft(defaulting.as_submitted(subject.pod)), Decision()
+
+        def webhook() -> bool:
+            nonlocal mutation
+            mutation = self._call(Phase.MUTATE, kinds.POD, draft.pod, namespace)
+            if mutation.patched:
+                draft.adopt(mutation.patched, mutation.patch)
+            return mutation.allowed
+
+        given, refusals = chain.admit(draft, namespace, self.facts, webhook)
+        return Created(subject, draft.pod, given, mutation.sources, draft.operations, refusals), mutation
+
+    def _create_pod(self, written: Pod, namespace: str) -> Verdict:
+        created, mutation = self._mutated(Subject(written), namespace)
+        last = self._call(Phase.VALIDATE, kinds.POD, created.pod, namespace) if mutation.allowed else mutation
+        said = [*mutation.warnings, *last.violations, *last.warnings, *last.excepted]
+        if said:
+            as_written = chain.as_written(written.spec, created.pod.spec)
+            said = [replace(each, path=as_written(each.path)) for each in said]
+        violations, warnings, excepted = sort_out([*self._refusals(created, namespace, Outcome.DENY, said), *said])
+        # The engine wrote its fix for the pod as defaulted.
+        fix = last.fix and replace(last.fix, operations=request_patch.operations(written.spec, last.fix.requests))
+        return Verdict(violations, warnings, created.patch, mutation.applied, fix, created.changes, [created], excepted)
+
+    def _create_workload(self, kind: kinds.Kind, workload: Reviewed, namespace: str) -> Verdict:
+        decision = self._call(Phase.VALIDATE, kind, workload, namespace)
+        # The engine passes over an exempt workload, whose pods still go through the plugins.
+        is_exempt = engine.is_exempt(
+            Request(Phase.VALIDATE, kind, workload, namespace=namespace), self.policy, self.facts
+        )
+        pods = (
+            [self._mutated(each, namespace)[0] for each in subjects_of(kind, workload)] if is_exempt else decision.pods
+        )
+        said = [*decision.violations, *decision.warnings]
+        # The plugins never look at a template: the workload is accepted, and its controller fails later.
+        refused = [finding for each in pods for finding in self._refusals(each, namespace, Outcome.WARN, said)]
+        verdict = Verdict(
+            decision.violations, [*decision.warnings, *refused], fix=decision.fix, pods=pods, excepted=decision.excepted
+        )
+        if not pods:
+            return verdict
+        applied = list(dict.fromkeys(source for each in pods for source in each.sources))
+        return replace(verdict, patch=pods[0].patch, applied=applied, changes=pods[0].changes)
+
+    def _refusals(self, created: Created, namespace: str, outcome: Outcome, said: Sequence[Finding]) -> list[Finding]:
+        """Those of the built-in plugins that are certain, and that a rule of ours has not `said` already."""
+        facts, spec = self.facts, created.pod.spec
+        findings: list[Finding] = []
+        for refusal in dict.fromkeys([*created.refusals, *plugins.validate(spec, namespace, facts)]):
+            kind = kinds.PRIORITY_CLASS if refusal.plugin == "Priority" else kinds.RUNTIME_CLASS
+            needs_every_class = refusal.class_is_missing or (
+                refusal.plugin == "Priority" and not spec.priority_class_name
+            )
+            if needs_every_class and not facts.has_every(kind):
+                continue
+            if any(each.reason is Reason.UNKNOWN_FACT for each in said) and not facts.complete:
+                continue
+            if refusal.class_is_missing:
+                reason = Reason.CLASS_MISSING
+            else:
+                reason = Reason.REFUSED_BY_API_SERVER if refusal.plugin == "LimitRanger" else Reason.CLASS_CONFLICT
+            path = created.subject.locate(refusal.path)
+            # A warning of ours does not stand in for a refusal.
+            ours = [each for each in said if each.outcome is Outcome.DENY] if outcome is Outcome.DENY else said
+            if not any((each.reason, each.path) == (reason, path) for each in ours):
+                detail = refusal.detail if outcome is Outcome.DENY else f"its pods will be refused: {refusal.detail}"
+                about = (str(len(findings)),)
+                findings.append(Finding(f"apiServer/{refusal.plugin}", reason, outcome, detail, path, about))
+        return findings

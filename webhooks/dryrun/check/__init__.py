@@ -1,0 +1,130 @@
+"""`check`: the verdict that the cluster would give each manifest.
+
+Files are read twice and never held: once, if they may hold a fact, and once to be judged.
+"""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from webhooks.dryrun.api_server import ApiServer
+from webhooks.dryrun.check import workers
+from webhooks.dryrun.check.objects import Judge, read_object
+from webhooks.dryrun.repository import documents, sources
+from webhooks.dryrun.repository.sources import Source
+from webhooks.dryrun.results import Origin, Report
+from webhooks.errors import FileError, Mistakes
+from webhooks.facts import FACT_KINDS, Facts
+from webhooks.facts.snapshot import read_fact
+from webhooks.kube import kinds
+from webhooks.kube.fields import FieldError
+from webhooks.kube.objects import UserInfo
+from webhooks.manifests import files
+from webhooks.policy import Policy
+from webhooks.review.subjects import Reviewed
+
+# A Node or a DaemonSet among the files is there to be judged, and says nothing of the cluster.
+_FILE_FACTS = {type_meta: kind for type_meta, kind in FACT_KINDS.items() if kind not in (kinds.NODE, kinds.DAEMON_SET)}
+# One pattern for each is several times faster than one for all.
+_MAY_HOLD_A_FACT = [re.compile(rf"{kind.name}(?:List)?\b") for kind in _FILE_FACTS.values()]
+_OBJECTS_PER_PART = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    namespace: str = "default"
+    user: UserInfo | None = None
+    time: float | None = None
+    exclude: Sequence[str] = ()
+    render: bool = True
+    named_must_be_manifests: bool = True
+    # Whether the report needs each object, as read and as admitted.
+    keep_objects: bool = True
+    # How many processes may share the files.
+    workers: int = 1
+
+
+class Check:
+    def __init__(self, paths: Iterable[str], options: Options) -> None:
+        self._options, self._opening, self._facts = options, Report(), Facts(complete=False)
+        self.sources = sources.find(
+            paths, self._opening, namespace=options.namespace, exclude=options.exclude, render=options.render
+        )
+
+    def namespaces(self) -> set[str]:
+        """Those that the objects are in. It costs one more reading."""
+        names = set()
+        for source in self.sources:
+            with contextlib.suppress(FileError):
+                for found in documents.objects_in(source):
+                    if all(found.manifest.type_meta):
+                        names.add(found.manifest.namespace or self._options.namespace)
+        return names
+
+    def use(self, facts: Facts) -> None:
+        """Facts among the files are added to `facts`, whatever their order, as one apply would create them."""
+        # A namespace that the facts lack is yet to be made, with labels that nobody here knows.
+        facts.unread.add(kinds.NAMESPACE)
+        for source in self.sources:
+            # The second reading reports a file's faults.
+            with contextlib.suppress(FileError):
+                self._add_facts(source, facts)
+        self._facts = facts
+
+    def _add_facts(self, source: Source, facts: Facts) -> None:
+        text = files.decode(source.path, source.read())
+        if not any(each.search(text) for each in _MAY_HOLD_A_FACT):
+            return
+        for found in documents.objects_in(source):
+            if kind := _FILE_FACTS.get(found.manifest.type_meta):
+                try:
+                    facts.apply(read_fact(found.manifest, kind, self._options.namespace))
+                except FileError as error:
+                    self._opening.errors.append(error)
+
+    def _parts_of(self, source: Source, policy: Policy) -> Iterator[Report]:
+        options, part = self._options, Report()
+        judge = Judge(
+            ApiServer(policy, self._facts, options.user, options.time),
+            options.namespace,
+            keep_objects=options.keep_objects,
+        )
+        try:
+            for count, found in enumerate(documents.objects_in(source), 1):
+                judge.add(found, part, must_be_manifest=source.is_named and options.named_must_be_manifests)
+                if count % _OBJECTS_PER_PART == 0:
+                    yield part
+                    part = Report()
+        except FileError as error:
+            part.errors.append(FileError(sources.shown(source.path), error.line, error.cause))
+        yield part
+
+    def parts(self, policy: Policy) -> Iterator[Report]:
+        """The report in pieces and in order, so that a caller need not hold it all."""
+        yield self._opening
+        count, processes = len(self.sources), self._options.workers
+        if workers.are_worth_it(processes, count):
+            each = workers.each(lambda index: list(self._parts_of(self.sources[index], policy)), count, processes)
+            yield from itertools.chain.from_iterable(each)
+        else:
+            for source in self.sources:
+                yield from self._parts_of(source, policy)
+
+    def objects(self, policy: Policy) -> Iterator[tuple[kinds.Kind, Reviewed, str, Origin]]:
+        """Those that the policy judges, each with its namespace. The first fault is raised."""
+        if self._opening.errors:
+            raise Mistakes(self._opening.errors)
+        for found in (each for source in self.sources for each in documents.objects_in(source)):
+            try:
+                if read := read_object(found.manifest, policy, self._options.namespace):
+                    yield *read, found.origin()
+            except FieldError as error:
+                raise FileError(found.file, found.line(error.path), str(error)) from None
+
+
+def check(paths: Iterable[str], policy: Policy, facts: Facts, options: Options | None = None) -> Report:
+    run = Check(paths, options or Options())
+    run.use(facts)
+    return Report.joined(run.parts(policy))

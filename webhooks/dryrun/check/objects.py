@@ -1,0 +1,135 @@
+"""From one object in a file to its place in a report."""
+
+from msgspec.structs import replace
+
+from webhooks.dryrun.api_server import ApiServer, admitted
+from webhooks.dryrun.check import unjudged
+from webhooks.dryrun.repository.documents import Found
+from webhooks.dryrun.results import Notice, PodResult, Report, Result, Skipped, Verdict
+from webhooks.errors import FileError
+from webhooks.kube import kinds, resources
+from webhooks.kube.fields import FieldError, dotted
+from webhooks.kube.objects import Node, Pod
+from webhooks.manifests.document import DuplicateKey
+from webhooks.manifests.manifest import Manifest
+from webhooks.manifests.paste_errors import explained
+from webhooks.policy import Policy
+from webhooks.review.finding import Finding, Outcome, Reason
+from webhooks.review.request import SUBJECT_KINDS, SUBJECT_TYPES
+from webhooks.review.subjects import Reviewed, subjects_of
+from webhooks.review.templates import read_custom
+
+_JUDGED_NAMES = {kind.name for kind in SUBJECT_TYPES}
+
+
+def read_object(manifest: Manifest, policy: Policy, default_namespace: str) -> tuple[kinds.Kind, Reviewed, str] | None:
+    """Its kind, its value and its namespace, if it is of a kind that we judge. Raises `FieldError`."""
+    value: Reviewed
+    if kind := SUBJECT_KINDS.get(manifest.type_meta):
+        value, is_namespaced = manifest.typed(SUBJECT_TYPES[kind]), kind is not kinds.NODE
+        for subject in subjects_of(kind, value):
+            try:
+                resources.check_pod_quantities(subject.pod.spec)
+            except FieldError as error:
+                raise error.under(*subject.path) from None
+    elif custom := policy.custom_kinds.get((manifest.group, manifest.type_meta[1])):
+        kind = kinds.Kind(custom.kind, manifest.type_meta[0], custom.resource)
+        value, is_namespaced = read_custom(manifest.value, custom), custom.is_namespaced
+    else:
+        return None
+    return kind, value, (value.metadata.namespace or default_namespace) if is_namespaced else ""
+
+
+class Judge:
+    def __init__(self, api_server: ApiServer, namespace: str, *, keep_objects: bool) -> None:
+        self._api_server, self._namespace, self._keep_objects = api_server, namespace, keep_objects
+
+    def add(self, found: Found, report: Report, *, must_be_manifest: bool) -> None:
+        manifest = found.manifest
+        if not all(manifest.type_meta):
+            _add_stranger(found, report, must_be_manifest=must_be_manifest)
+            return
+        value = manifest.value
+        try:
+            judged = read_object(manifest, self._api_server.policy, self._namespace)
+            if judged is None:
+                self._add_unjudged(found, report)
+            elif not isinstance(judged[1], Pod | Node) and (owner := judged[1].metadata.controller):
+                _skip(found, report, f"its controller, {owner.kind} {owner.name}, is judged in its place")
+            else:
+                result = self._judge(found, *judged)
+                report.results.append(result)
+                if result.admitted and isinstance(judged[1], Pod | Node):
+                    value = result.admitted
+        except FieldError as error:
+            report.errors.append(FileError(found.file, found.line(error.path), str(error)))
+        if self._keep_objects:
+            report.objects.append(value)
+
+    def _judge(self, found: Found, kind: kinds.Kind, value: Reviewed, namespace: str) -> Result:
+        manifest, name = found.manifest, value.metadata.name or value.metadata.generate_name
+        verdict = self._api_server.create(kind, value, namespace)
+        if manifest.duplicates:
+            repeats = [
+                Finding("manifest", Reason.DUPLICATE_KEY, Outcome.WARN, _repeat(each), each.path)
+                for each in manifest.duplicates
+            ]
+            verdict = replace(verdict, warnings=[*repeats, *verdict.warnings])
+        is_shown = self._keep_objects and not verdict.violations
+        pods = [
+            PodResult(
+                each.subject.path,
+                each.patch,
+                each.sources,
+                admitted.pod_of(manifest.value, each, value.metadata.name, namespace) if is_shown else None,
+            )
+            for each in verdict.pods
+        ]
+        stored = pods[0].admitted if pods else None
+        if is_shown and isinstance(value, Node):
+            stored = admitted.changed(manifest.value, verdict.changes)
+        origin = found.origin(each.path for _, each in verdict.labelled())
+        return Result(kind.name, namespace, name, verdict.without_pods(), origin, stored, pods)
+
+    def _add_unjudged(self, found: Found, report: Report) -> None:
+        manifest, policy = found.manifest, self._api_server.policy
+        if (manifest.group, manifest.type_meta[1]) in policy.ignored_kinds:
+            _skip(found, report, "the policy's workloadKinds ignores its kind")
+        elif manifest.group == "kube-admit.io":
+            _skip(found, report, "it is a file of kube-admit's own")
+        elif meant := unjudged.misspelling(manifest, policy):
+            _skip(found, report, meant)
+            report.notices.append(Notice(found.file, found.line(("kind",)), f"skipped: {meant}", is_grave=True))
+        elif warning := unjudged.undeclared(manifest):
+            _skip(found, report, "its kind holds a pod, and is not in workloadKinds")
+            verdict, origin = Verdict(warnings=[warning]), found.origin([warning.path])
+            namespace = manifest.namespace or self._namespace
+            report.results.append(
+                Result(manifest.type_meta[1], namespace, manifest.name, verdict, origin, is_judged=False)
+            )
+        else:
+            _skip(found, report, "its kind makes no pods")
+
+
+def _add_stranger(found: Found, report: Report, *, must_be_manifest: bool) -> None:
+    manifest = found.manifest
+    kind = manifest.type_meta[1]
+    cause = f"is not a Kubernetes manifest: it has no {'apiVersion' if kind else 'kind'}"
+    # With a non-breaking space after each colon, a whole manifest is one long word.
+    is_mangled = isinstance(manifest.value, str) and manifest.value.startswith(("apiVersion:", "kind:"))
+    if is_mangled:
+        cause = explained(manifest.value, 1, cause)[1]
+    if must_be_manifest or is_mangled or kind in _JUDGED_NAMES:
+        report.errors.append(FileError(found.file, found.line(), cause))
+    else:
+        report.skipped.append(Skipped(found.file, found.line(), kind=kind or None, why=f"it {cause}"))
+
+
+def _skip(found: Found, report: Report, why: str) -> None:
+    manifest = found.manifest
+    report.skipped.append(Skipped(found.file, found.line(), *manifest.type_meta, manifest.name, why=why))
+    report.notices += [Notice(found.file, each.line, _repeat(each)) for each in manifest.duplicates]
+
+
+def _repeat(duplicate: DuplicateKey) -> str:
+    return f"{dotted(duplicate.path)} is written twice, and kubectl keeps only the last. Merge the two"

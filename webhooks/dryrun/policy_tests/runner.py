@@ -1,0 +1,202 @@
+"""Running policy tests, with the engine and no cluster."""
+
+import functools
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from webhooks.dryrun.api_server import ApiServer, admitted
+from webhooks.dryrun.check.objects import read_object
+from webhooks.dryrun.policy_tests.format import Case, PolicyTest, path_of
+from webhooks.dryrun.repository import documents, sources
+from webhooks.dryrun.results import Report, Verdict
+from webhooks.errors import FileError, Mistakes
+from webhooks.facts import FACT_KINDS, Fact, Facts
+from webhooks.facts.snapshot import read_fact, read_snapshot
+from webhooks.kube.fields import FieldError, FieldPath
+from webhooks.kube.objects import UserInfo
+from webhooks.kube.quantity import QuantityError, milli
+from webhooks.manifests.manifest import Manifest
+from webhooks.policy import Policy, mistakes
+from webhooks.policy.exceptions import parse_time
+from webhooks.review.trace import Trace
+from webhooks.sections import load_policy
+
+_AMOUNTS = ("requests", "limits", "overhead")
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    what: str
+    expected: object
+    actual: object
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    file: str
+    line: int
+    name: str
+    mismatches: list[Mismatch]
+    # What the engine said, which shows why.
+    messages: list[str]
+
+
+@dataclass
+class Run:
+    cases: list[CaseResult] = field(default_factory=list)
+    errors: list[FileError] = field(default_factory=list)
+    # By policy file: the rules and exceptions that no case has reached.
+    unreached: dict[str, list[str]] = field(default_factory=dict)
+
+
+def run(paths: Iterable[str], policy_file: str | None) -> Run:
+    opening = Report()
+    runner = _Runner(policy_file)
+    for source in sources.find(paths, opening, render=False):
+        try:
+            # A folder may hold templates and other files that are none of our business.
+            if not source.is_named and b"PolicyTest" not in source.read().replace(b"\0", b""):
+                continue
+            tests = [each.manifest for each in documents.objects_in(source) if _is_test(each.manifest)]
+            if source.is_named and not tests:
+                raise FileError(source.path, None, "holds no document of kind PolicyTest")
+            for manifest in tests:
+                runner.run_file(manifest)
+        except FileError as error:
+            runner.run.errors += error.each()
+    runner.run.errors += opening.errors
+    return runner.run
+
+
+def _is_test(manifest: Manifest) -> bool:
+    return manifest.type_meta[1] == "PolicyTest"
+
+
+def _part(manifest: Manifest, path: FieldPath, value: object) -> Manifest:
+    return Manifest(manifest.file, manifest.document, (*manifest.path, *path), value, ())
+
+
+class _Runner:
+    def __init__(self, policy_file: str | None) -> None:
+        self.run, self._policy_file = Run(), policy_file
+        self._load_policy, self._read_snapshot = functools.cache(load_policy), functools.cache(read_snapshot)
+
+    def run_file(self, manifest: Manifest) -> None:
+        faults = [FieldError(each.path, "duplicate key") for each in manifest.duplicates]
+        if faults := faults + mistakes.find(manifest.value, PolicyTest):
+            raise Mistakes([manifest.error(each) for each in faults])
+        test = manifest.typed(PolicyTest)
+        policy_file = self._policy_file or (test.policy and _beside(manifest, test.policy))
+        if not policy_file:
+            raise manifest.error(FieldError(("policy",), "is required, unless --policy is given"))
+        policy = self._load_policy(policy_file)
+        names = [name for each in policy.sections for name in [rule.id for rule in each.all_rules] or [each.id]]
+        unreached = self.run.unreached.setdefault(policy_file, names + [each.id for each in policy.exceptions])
+        shared = (self._read_snapshot(_beside(manifest, test.cluster)) if test.cluster else []) + _facts(
+            manifest, test.facts
+        )
+        for index, case in enumerate(test.cases):
+            place = _part(manifest, ("cases", index), None)
+            try:
+                result, reached = _run_case(place, case, case.at or test.at, policy, shared + _facts(place, case.facts))
+            except FileError as error:
+                self.run.errors.append(error)
+                continue
+            self.run.cases.append(result)
+            unreached[:] = [name for name in unreached if name not in reached]
+
+
+def _beside(manifest: Manifest, name: str) -> str:
+    return os.path.normpath(os.path.join(os.path.dirname(manifest.file), name))
+
+
+def _facts(manifest: Manifest, values: list[dict[str, Any]]) -> list[Fact]:
+    facts = []
+    for index, value in enumerate(values):
+        part = _part(manifest, ("facts", index), value)
+        if part.type_meta not in FACT_KINDS:
+            known = ", ".join(" ".join(each) for each in FACT_KINDS)
+            raise part.error(FieldError((), f"is not a fact; its apiVersion and kind must be one of: {known}"))
+        facts.append(read_fact(part, FACT_KINDS[part.type_meta], "default"))
+    return facts
+
+
+def _object_of(place: Manifest, case: Case) -> Manifest:
+    if case.file is None:
+        return _part(place, ("object",), case.object)
+    found = [each.manifest for each in documents.objects_in(sources.Source(_beside(place, case.file)))]
+    if len(found) != 1:
+        raise place.error(FieldError(("file",), f"must hold one object, and holds {len(found)}"))
+    return found[0]
+
+
+def _run_case(
+    place: Manifest, case: Case, at: str | None, policy: Policy, known: list[Fact]
+) -> tuple[CaseResult, set[str]]:
+    manifest, facts, trace = _object_of(place, case), Facts(), Trace()
+    for fact in known:
+        facts.put(fact)
+    try:
+        read = read_object(manifest, policy, case.namespace)
+        if read is None:
+            raise FieldError(("kind",), f"{' '.join(manifest.type_meta)} is not a kind that the policy judges")
+    except FieldError as error:
+        raise manifest.error(error) from None
+    user = UserInfo(case.by.user, case.by.groups, case.by.extra) if case.by else None
+    verdict = ApiServer(policy, facts, user, parse_time(at) if at else None).create(*read, trace)
+    stored = None
+    if not verdict.violations:
+        name, namespace = read[1].metadata.name, read[2]
+        stored = (
+            admitted.pod_of(manifest.value, verdict.pods[0], name, namespace)
+            if verdict.pods
+            else admitted.changed(manifest.value, verdict.changes)
+        )
+    reached = {rule for steps in trace.steps.values() for rule, step in steps.items() if step.applied}
+    reached |= {name for _, each in verdict.labelled() for name in (each.rule, f"exceptions/{each.exception}")}
+    messages = [finding.message for _, finding in verdict.labelled()]
+    return CaseResult(place.file, place.line(), case.name, list(_mismatches(case, verdict, stored)), messages), reached
+
+
+def _mismatches(case: Case, verdict: Verdict, stored: dict[str, Any] | None) -> Iterator[Mismatch]:
+    expect = case.expect
+    if expect.allowed not in (None, not verdict.violations):
+        yield Mismatch("allowed", expect.allowed, not verdict.violations)
+    lists = {
+        "reasons": (expect.reasons, {str(each.reason) for each in verdict.violations}),
+        "rules": (expect.rules, {each.rule for each in verdict.violations}),
+        "warnings": (expect.warnings, {str(each.reason) for each in verdict.warnings}),
+        "excepted": (expect.excepted, {each.exception for each in verdict.excepted}),
+    }
+    for what, (expected, actual) in lists.items():
+        if expected is not None and set(expected) != actual:
+            yield Mismatch(what, sorted(expected), sorted(actual))
+    for name, wanted in expect.fields.items():
+        path = path_of(name)
+        if stored is None:
+            yield Mismatch(name, wanted, "nothing, since the object is denied")
+        elif not _is_same(wanted, _field(stored, path), is_amount=any(step in _AMOUNTS for step in path)):
+            yield Mismatch(name, wanted, _field(stored, path))
+
+
+def _field(value: Any, path: FieldPath) -> object:
+    try:
+        return functools.reduce(lambda parent, step: parent[step], path, value)
+    except (LookupError, TypeError):
+        return None
+
+
+def _is_same(wanted: Any, actual: Any, *, is_amount: bool) -> bool:
+    """An amount is compared by its value, so that 0.5 equals 500m."""
+    if isinstance(wanted, dict) and isinstance(actual, dict):
+        return wanted.keys() == actual.keys() and all(
+            _is_same(wanted[key], actual[key], is_amount=is_amount or key in _AMOUNTS) for key in wanted
+        )
+    if is_amount and isinstance(wanted, str | int | float) and isinstance(actual, str | int | float):
+        try:
+            return milli(wanted) == milli(actual)
+        except QuantityError:
+            return False
+    return bool(wanted == actual)

@@ -1,0 +1,78 @@
+"""An audit for people: what would be denied, warned about and patched, each apart."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from webhooks.dryrun.reports.text import Lines
+from webhooks.dryrun.results import Report, Result, Verdict
+from webhooks.kube import kinds
+from webhooks.messages.text import listing, one_line, plural, printable
+from webhooks.review.finding import Finding, Key, Reason
+
+_DENIED, _WARNED, _PATCHED, _DRIFTED = "Would be denied", "Would be warned about", "Would be patched", "Drifted"
+_TITLE_OF: dict[str, str] = {Reason.WOULD_PATCH: _PATCHED, Reason.CLAMPED: _PATCHED, Reason.DRIFTED: _DRIFTED}
+
+
+def _is_denied(result: Result) -> bool:
+    return any(each.is_denial for each in result.findings)
+
+
+def _only(result: Result, title: str) -> Result:
+    verdict = result.verdict
+    warnings = [each for each in verdict.warnings if _TITLE_OF.get(each.reason, _WARNED) == title]
+    if title == _PATCHED:
+        return replace(result, verdict=replace(verdict, warnings=warnings, excepted=(), fix=None))
+    verdict = replace(verdict, warnings=warnings, patch=()) if title == _WARNED else Verdict(warnings=warnings)
+    return replace(result, verdict=verdict, templates=())
+
+
+def render(report: Report, lines: Lines) -> str:
+    owners = [each for each in report.results if each.kind != kinds.NODE.name]
+    judged = [_only(each, _WARNED) for each in owners]
+    patched = [_only(each, _PATCHED) for each in owners if each.allowed]
+    groups = {
+        _DENIED: [each for each in judged if _is_denied(each)],
+        _WARNED: [each for each in judged if each.findings and not _is_denied(each)],
+        _PATCHED: [each for each in patched if each.findings or any(pod.patch for pod in each.templates)],
+        _DRIFTED: [drifted for each in owners if (drifted := _only(each, _DRIFTED)).findings],
+    }
+    blocks = {title: [line for each in results for line in lines.of(each)] for title, results in groups.items()}
+    blocks |= {"Nodes": list(_nodes(report, lines)), "Exceptions": list(_exceptions(report, lines))}
+    parts = [[lines.paint(title, "bold"), *block] for title, block in blocks.items() if block] + list(
+        _totals(report, lines)
+    )
+    return "\n".join("".join(f"{line}\n" for line in part) for part in parts)
+
+
+def _nodes(report: Report, lines: Lines) -> Iterator[str]:
+    """A cluster older than its policy has the same finding for every node."""
+    alike: dict[Key, tuple[Finding, list[str]]] = {}
+    for result in report.results:
+        if result.kind == kinds.NODE.name:
+            for finding in result.findings:
+                alike.setdefault(finding.key, (finding, []))[1].append(result.name)
+    for finding, names in alike.values():
+        which = f"Node {names[0]}" if len(names) == 1 else f"{plural(len(names), 'node')} ({listing(names, 3)})"
+        yield f"{lines.paint('WARN', 'yellow')} {printable(which)}: {finding.message}"
+
+
+def _exceptions(report: Report, lines: Lines) -> Iterator[str]:
+    for use in report.exceptions:
+        title = (
+            use.notice or f"exception {use.name} expires {'never' if use.expires == 'never' else f'on {use.expires}'}"
+        )
+        yield lines.paint(
+            printable(title + (f" ({one_line(use.reason)})" if use.reason else "")), "yellow" if use.notice else ""
+        )
+        yield from (lines.entry("needed", "cyan", f"by {each}") for each in use.workloads)
+        if not use.workloads:
+            yield lines.entry("unused", "dim", "nothing that is in the cluster needs it")
+
+
+def _totals(report: Report, lines: Lines) -> Iterator[list[str]]:
+    for title, table in zip(("Rule", "Namespace"), report.totals.values(), strict=True):
+        if table:
+            width = max(map(len, [title, *table]))
+            rows = (f"{printable(key):{width}}  {row['denied']:6}  {row['warned']:6}" for key, row in table.items())
+            yield [lines.paint(f"{title:{width}}  denied  warned", "bold"), *rows]

@@ -1,0 +1,1 @@
+"""Finding what there is to judge in a repository: its files, charts and kustomizations."""

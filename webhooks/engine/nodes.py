@@ -1,0 +1,51 @@
+"""The review of a Node."""
+
+from collections.abc import Container
+
+from webhooks.engine import warn_mode
+from webhooks.engine.passes import told
+from webhooks.facts import FactsView
+from webhooks.kube import kinds
+from webhooks.kube.objects import Node
+from webhooks.policy import Policy
+from webhooks.policy.context import NodeContext
+from webhooks.policy.rule_set import RuleSet
+from webhooks.review.decision import Decision
+from webhooks.review.finding import Finding, sort_out
+from webhooks.review.lookups import Lookups
+from webhooks.review.request import Phase, Request
+from webhooks.review.trace import Trace
+
+
+def review(request: Request, policy: Policy, facts: FactsView, node: Node, trace: Trace | None) -> Decision:
+    lookups = Lookups(facts)
+
+    def run(rules: RuleSet, traced: Container[str]) -> NodeContext:
+        context = NodeContext(request, lookups, node, trace.recorder((), traced) if trace else None)
+        for section in rules.node_sections:
+            if request.old_object is None:
+                section.mutate(context)
+            elif request.phase is not Phase.MUTATE:
+                section.validate(context)
+        return context
+
+    today = run(policy.enforcing, policy.enforced_ids)
+    findings = told(today.changes) + today.findings
+    if any(each in policy.node_sections for each in policy.tried_sections):
+        then = run(policy.everything, policy.tried_ids)
+        findings += warn_mode.new_findings(today.findings, then.findings)
+        findings += warn_mode.new_changes(today.changes, then.changes)
+        findings += warn_mode.would_allow(today.findings, then.findings)
+    violations, warnings, _ = sort_out(findings)
+    if violations or request.phase is not Phase.MUTATE or not today.operations:
+        return Decision(violations, warnings, missing=lookups.missing)
+    return Decision((), warnings, today.operations, today.applied, missing=lookups.missing)
+
+
+def inspect(node: Node, policy: Policy, facts: FactsView, trace: Trace | None = None) -> list[Finding]:
+    """How a stored node differs from what registering it today would give, whatever the modes."""
+    request = Request(Phase.VALIDATE, kinds.NODE, node)
+    context = NodeContext(request, Lookups(facts), node, trace.recorder((), policy.modes) if trace else None)
+    for section in policy.node_sections:
+        section.inspect(context)
+    return context.findings

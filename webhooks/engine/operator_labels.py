@@ -1,0 +1,74 @@
+"""An operator adds labels to its pods. A violation that such a label would undo is only a warning."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from webhooks.engine.passes import Passes
+from webhooks.kube.objects import Labels
+from webhooks.messages.text import listing
+from webhooks.policy.context import PodContext
+from webhooks.policy.matching import PodMatch
+from webhooks.policy.rules import ExcludingRule
+from webhooks.review.finding import Finding, Outcome
+from webhooks.review.subjects import Subject
+
+# Each costs as much as judging the pod. Labels that are left untried are taken to help, as the pods are judged anyway.
+_MOST_TRIES = 8
+
+
+def _deciding(context: PodContext, rule: str) -> Iterator[PodMatch]:
+    """The matches that a violation of this rule rests on: its own, its exceptions' and those of any rule that could
+    take its place or schedule the pod differently."""
+    yield from (each.match for each in context.rules.exceptions.to(rule))
+    own = next((each for each in context.rules.pod_sections if each.id == rule.partition("/")[0]), None)
+    if own is None:
+        return
+    is_scheduling_in_question = own.depends_on_scheduling(context)
+    yield from context.rules.matches_of(rule)
+    for section in context.rules.pod_sections:
+        if is_scheduling_in_question and not section.has_caps:
+            for each in section.all_rules:
+                yield from each.matches() if isinstance(each, ExcludingRule) else ()
+
+
+def _additions(context: PodContext, rule: str) -> dict[frozenset[tuple[str, str]], Labels]:
+    labels, namespace = context.draft.metadata.labels or {}, context.request.namespace
+    found: dict[frozenset[tuple[str, str]], Labels] = {}
+    for match in _deciding(context, rule):
+        context.budget.spend(1)
+        if (
+            match.pod_selector
+            and match.covers_namespace(namespace, context.facts.namespaces.get(namespace)) is not False
+        ):
+            found |= {frozenset(each.items()): each for each in match.pod_selector.overturning(labels)}
+    return found
+
+
+def _labelled(subject: Subject, labels: Labels) -> Subject:
+    metadata = replace(subject.pod.metadata, labels=labels | (subject.pod.metadata.labels or {}))
+    return replace(subject, pod=replace(subject.pod, metadata=metadata))
+
+
+def _is_undone(finding: Finding, before: Sequence[Finding], after: Sequence[Finding]) -> bool:
+    """The label may only hand the pod to another rule with the same objection."""
+    standing = {each.key for each in after if each.outcome is Outcome.DENY}
+    handed_on = {key[1:] for key in standing - {each.key for each in before}}
+    return finding.key not in standing and finding.key[1:] not in handed_on
+
+
+def softened(passes: Passes, context: PodContext, findings: list[Finding]) -> list[Finding]:
+    additions = {rule: _additions(context, rule) for rule in {each.rule for each in findings if each.is_denial}}
+    tried: dict[frozenset[tuple[str, str]], list[Finding]] = {}
+
+    def soften(finding: Finding) -> Finding:
+        for key, labels in additions[finding.rule].items():
+            if key not in tried and len(tried) < _MOST_TRIES:
+                tried[key] = passes.judge(_labelled(context.subject, labels))
+            context.budget.spend(1 + len(findings) // 8)
+            if key not in tried or _is_undone(finding, findings, tried[key]):
+                why = f"(only a warning: its operator may add the label {listing(list(labels))})"
+                return replace(finding, outcome=Outcome.WARN, detail=f"{finding.detail} {why}")
+        return finding
+
+    return [soften(each) if each.is_denial else each for each in findings]

@@ -1,0 +1,140 @@
+"""The passes that a set of rules can make over a pod. The stages of a review are built from these."""
+
+from collections.abc import Container, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from webhooks.facts import FactsView
+from webhooks.kube import kinds, workloads
+from webhooks.kube.admission import chain, defaulting
+from webhooks.kube.objects import Pod
+from webhooks.kube.patch import Draft
+from webhooks.policy import Policy
+from webhooks.policy.context import Change, PodContext
+from webhooks.policy.rule_set import RuleSet
+from webhooks.policy.section import PodSection
+from webhooks.review import budget
+from webhooks.review.budget import Budget
+from webhooks.review.decision import Created
+from webhooks.review.finding import Finding, Outcome, Reason
+from webhooks.review.lookups import Lookups
+from webhooks.review.request import Request
+from webhooks.review.subjects import Subject
+from webhooks.review.trace import Trace
+
+APPLIED = "kube-admit.io/applied"
+# In the place of a rule, as the source of that annotation.
+ANNOTATE_PODS = "annotatePods"
+
+
+def denies(findings: Iterable[Finding]) -> bool:
+    return any(each.outcome is Outcome.DENY for each in findings)
+
+
+def told(changes: Iterable[Change]) -> list[Finding]:
+    """What the author hears of the changes that were made."""
+    return [
+        Finding(each.rule, each.reason, Outcome.WARN, each.told[0], each.path, each.about)
+        for each in changes
+        if each.told
+    ]
+
+
+def sources(changes: Iterable[Change]) -> list[str]:
+    """The rule behind each operation."""
+    return [change.rule for change in changes for _ in change.operations]
+
+
+def rules_behind(changes: Iterable[Change]) -> list[str]:
+    return list({each.rule: None for each in changes if each.rule != ANNOTATE_PODS})
+
+
+class Passes:
+    """One set of rules during one review, with a budget of its own."""
+
+    __slots__ = ("_annotates", "_lookups", "_request", "_trace", "_traced", "budget", "rules")
+
+    def __init__(self, review: "Review", rules: RuleSet, traced: Container[str]) -> None:
+        self._request, self._lookups, self._trace = review.request, review.lookups, review.trace
+        self.rules, self._traced, self.budget = rules, traced, Budget()
+        self._annotates = review.policy.annotate_pods and rules.is_in_force and bool(rules.pod_sections)
+
+    def begin(self, subject: Subject, pod: Pod, *, is_traced: bool = False) -> PodContext:
+        """Only the passes whose outcome is shown are traced, and not those that try what might have been."""
+        self.budget.spend(budget.PASS + budget.steps_to_read(pod.spec))
+        recorder = self._trace.recorder(subject.path, self._traced) if self._trace and is_traced else None
+        return PodContext(self._request, self._lookups, subject, Draft(pod), self.rules, self.budget, recorder)
+
+    def mutate(self, context: PodContext) -> bool:
+        """Returns whether the pod could be given all that the rules demand."""
+        self.rules.mutate(context)
+        if self._annotates:
+            _annotate(context)
+        return not context.findings or not denies(context.findings)
+
+    def admit(self, subject: Subject, pod: Pod | None = None, *, is_traced: bool = False) -> tuple[PodContext, Created]:
+        """Take a pod through its controller, the API server's plugins and our patches.
+
+        `pod` is one that the API server has seen already. Without it the subject is taken as its author wrote it.
+        """
+        context = self.begin(subject, pod or defaulting.as_submitted(subject.pod), is_traced=is_traced)
+        draft, namespace, facts = context.draft, self._request.namespace, self._lookups.facts
+        self.budget.spend(budget.PASS + budget.steps_to_read(draft.spec))
+        if self._request.kind is kinds.DAEMON_SET:
+            workloads.add_daemon_tolerations(draft)
+        start, by_controller = draft.pod, list(draft.operations)
+        patch, refusals = chain.admit(draft, namespace, facts, lambda: self.mutate(context))
+        if patch and any(each.reason is Reason.CLASS_MISSING for each in context.findings):
+            # Until the class exists `/mutate` refuses these pods, so only the plugins change them.
+            plain = Draft(start)
+            refusals = chain.admit(plain, namespace, facts, lambda: True)[1]
+            return context, Created(subject, plain.pod, changes=by_controller + plain.operations, refusals=refusals)
+        return context, Created(
+            subject, draft.pod, patch, sources(context.changes) if patch else [], draft.operations, refusals
+        )
+
+    def validate(self, context: PodContext, sections: Sequence[PodSection] | None = None) -> list[Finding]:
+        """All that was found in this pod, with paths into it as its author wrote it."""
+        for section in self.rules.pod_sections if sections is None else sections:
+            section.validate(context)
+        findings, written, admitted = context.findings, context.subject.pod.spec, context.draft.spec
+        if not findings or written.tolerations is admitted.tolerations:
+            return findings
+        as_written = chain.as_written(written, admitted)
+        return [replace(finding, path=as_written(finding.path)) for finding in findings]
+
+    def judge(self, subject: Subject, pod: Pod | None = None) -> list[Finding]:
+        """The findings of a pod that might have been."""
+        return self.validate(self.admit(subject, pod)[0])
+
+    def unpatched(self, subject: Subject) -> Pod:
+        """The subject without what these rules must have put there."""
+        context = self.begin(subject, subject.pod)
+        for section in reversed(self.rules.pod_sections):
+            section.unpatch(context)
+        context.draft.unannotate(APPLIED)
+        return context.draft.pod
+
+
+def _annotate(context: PodContext) -> None:
+    """After a reinvocation the annotation names the rules of both passes."""
+    draft = context.draft
+    draft.disown(APPLIED)
+    if context.changes:
+        earlier = (draft.metadata.annotations or {}).get(APPLIED)
+        rules = [*(earlier.split(",") if earlier else ()), *rules_behind(context.changes)]
+        draft.annotate(APPLIED, ",".join(dict.fromkeys(rules)))
+    if operations := draft.operations[context.credited :]:
+        context.changes.append(Change(ANNOTATE_PODS, operations, ("metadata", "annotations"), ""))
+
+
+class Review:
+    """What the stages of one review of a pod or a workload share."""
+
+    __slots__ = ("enforcing", "everything", "lookups", "policy", "request", "trace")
+
+    def __init__(self, request: Request, policy: Policy, facts: FactsView, trace: Trace | None = None) -> None:
+        self.request, self.policy, self.lookups, self.trace = request, policy, Lookups(facts), trace
+        self.enforcing = Passes(self, policy.enforcing, policy.enforced_ids)
+        # None when no rule about pods is in warn mode.
+        self.everything = Passes(self, policy.everything, policy.tried_ids) if policy.tried_pod_sections else None

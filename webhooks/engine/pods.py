@@ -1,0 +1,126 @@
+"""The review of a Pod, or of the pods that a workload would create, stage by stage."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from webhooks.engine import advice, operator_labels, owed_patches, updates, warn_mode
+from webhooks.engine.passes import Review, denies, rules_behind, sources, told
+from webhooks.kube import kinds
+from webhooks.kube.objects import Pod
+from webhooks.policy.context import PodContext
+from webhooks.review.budget import OverBudget
+from webhooks.review.decision import Created, Decision, Fix, PatchRemedy
+from webhooks.review.finding import Finding, Outcome, Reason, sort_out
+from webhooks.review.request import Phase
+from webhooks.review.subjects import CustomWorkload, Earlier, Subject, subjects_of
+
+# For each pod that is too large: the patch that would mend it, or None if there is none.
+Fixes = list[Fix | None]
+
+
+def mutate(review: Review, pod: Pod) -> Decision:
+    try:
+        context = review.enforcing.begin(Subject(pod), pod, is_traced=True)
+        if not review.enforcing.mutate(context):
+            # The pod cannot be given what the policy demands. Deny it now, along with all else that is wrong.
+            return _decision(review, *_judge(review, context, None))
+    except OverBudget:
+        return _decision(review, [_too_costly(review, Outcome.DENY)], [])
+    changes, draft = context.changes, context.draft
+    findings = told(changes) + context.findings
+    if review.everything and review.policy.would_patch:
+        findings += warn_mode.predicted_changes(review, review.everything, context)
+    warnings = sort_out(findings)[1] if findings else findings
+    if not changes:
+        return Decision((), warnings, missing=review.lookups.missing)
+    missing = review.lookups.missing
+    return Decision((), warnings, draft.operations, rules_behind(changes), None, missing, draft.pod, sources(changes))
+
+
+def validate_pod(review: Review, pod: Pod) -> Decision:
+    """A Pod has been through admission already, so it is judged as it is."""
+    old = review.request.old_object
+    try:
+        context = review.enforcing.begin(Subject(pod), pod, is_traced=True)
+        findings, fixes = _judge(review, context, Subject(old) if isinstance(old, Pod) else None)
+        if not (old or (findings and denies(findings))):
+            findings += owed_patches.at_admission(review, context)
+    except OverBudget:
+        findings, fixes = [_too_costly(review, Outcome.DENY)], []
+    return _decision(review, findings, fixes)
+
+
+def validate_workload(review: Review) -> Iterator[Decision | None]:
+    request = review.request
+    earlier = Earlier(subjects_of(request.kind, request.old_object)) if request.old_object else None
+    found = list(request.object.faults) if isinstance(request.object, CustomWorkload) else []
+    all_fixes: Fixes = []
+    pods: list[Created] = []
+    for subject in subjects_of(request.kind, request.object):
+        try:
+            context, created = review.enforcing.admit(subject, is_traced=True)
+            pods.append(created)
+            findings, fixes = _judge(review, context, earlier.self_of(subject) if earlier else None)
+        except OverBudget:
+            # The workload may pass, since each of its pods is judged.
+            findings, fixes = [_too_costly(review, Outcome.WARN)], [None]
+        found += [replace(each, path=subject.locate(each.path)) for each in findings]
+        all_fixes += fixes
+        for passes in filter(None, (review.enforcing, review.everything)):
+            passes.budget.begin_next_pod()
+        yield None
+    yield _decision(review, found, all_fixes, pods)
+
+
+def _judge(review: Review, context: PodContext, old: Subject | None) -> tuple[list[Finding], Fixes]:
+    """The stages that follow admission."""
+    findings = everything_found = _findings(review, context)
+    if not findings:
+        return findings, []
+    fixes = [] if context.is_pod_update else _fixes(context, findings)
+    if old:
+        before = [each for earlier in updates.baselines(old, context.subject) for each in _as_before(review, earlier)]
+        findings = updates.new_or_worse(findings, before, is_template=context.is_template)
+    return advice.advised(review, context, findings, everything_found), fixes
+
+
+def _findings(review: Review, context: PodContext) -> list[Finding]:
+    findings = review.enforcing.validate(context)
+    if context.changes:
+        findings = told(context.changes) + findings
+    if findings and context.subject.is_from_operator:
+        findings = operator_labels.softened(review.enforcing, context, findings)
+    if review.everything and review.request.phase is not Phase.GUARD:
+        findings = findings + warn_mode.predicted_findings(review, review.everything, context, findings)
+    return findings
+
+
+def _as_before(review: Review, old: Subject) -> list[Finding]:
+    passes = review.enforcing
+    return _findings(review, passes.begin(old, old.pod) if review.request.kind is kinds.POD else passes.admit(old)[0])
+
+
+def _fixes(context: PodContext, findings: Sequence[Finding]) -> Fixes:
+    for finding in findings:
+        for remedy in finding.remedies if finding.is_denial else ():
+            if isinstance(remedy, PatchRemedy):
+                return [remedy.fix(context, findings)]
+    return []
+
+
+def _too_costly(review: Review, outcome: Outcome) -> Finding:
+    detail = "this pod is too costly to judge. Give it fewer containers, tolerations and affinity terms"
+    if outcome is Outcome.WARN:
+        detail = "this template is not judged, because it or the object has too many parts"
+    return Finding(
+        "kube-admit", Reason.TOO_COSTLY, outcome if review.enforcing.rules.pod_sections else Outcome.WARN, detail
+    )
+
+
+def _decision(review: Review, findings: list[Finding], fixes: Fixes, pods: Sequence[Created] = ()) -> Decision:
+    missing = review.lookups.missing
+    if not findings:
+        return Decision(missing=missing, pods=pods)
+    violations, warnings, excepted = sort_out(findings)
+    return Decision(violations, warnings, fix=Fix.joined(fixes), missing=missing, pods=pods, excepted=excepted)

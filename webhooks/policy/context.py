@@ -1,0 +1,226 @@
+"""Where a section is told which of its rules match, and reports what it finds and what it changes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+import msgspec
+
+from webhooks.kube.fields import FieldPath
+from webhooks.kube.objects import Node, Struct, Toleration
+from webhooks.kube.patch import Draft, Operation
+from webhooks.policy import exceptions
+from webhooks.policy.exceptions import PolicyException
+from webhooks.policy.rules import PodRule, Scope
+from webhooks.review import budget
+from webhooks.review.budget import Budget
+from webhooks.review.finding import About, Finding, Outcome, Reason, Remedy, Unknown
+from webhooks.review.lookups import Lookups
+from webhooks.review.pod_view import PodView
+from webhooks.review.request import Request
+from webhooks.review.subjects import Subject
+from webhooks.review.trace import Recorder
+
+if TYPE_CHECKING:
+    from webhooks.policy.rule_set import RuleSet
+
+R_co = TypeVar("R_co", bound=PodRule, covariant=True)
+
+
+class RuleList(Protocol[R_co]):
+    @property
+    def id(self) -> str: ...
+    @property
+    def rules(self) -> Sequence[R_co]: ...
+
+
+class Grant(Struct, frozen=True):
+    """Tolerations that a pod has by right, or what would have to be known to tell."""
+
+    tolerations: Sequence[Toleration] = ()
+    unknown: Unknown | None = None
+
+
+class Change(msgspec.Struct, frozen=True, gc=False):
+    """One rule's part of a patch."""
+
+    rule: str
+    operations: Sequence[Operation]
+    path: FieldPath
+    # What it does, as in "set priorityClassName to low".
+    action: str
+    # What its author is told when it is done, and beforehand. Most patches are made in silence.
+    told: tuple[str, str] | None = None
+    reason: str = Reason.WOULD_PATCH
+    about: About = ()
+
+
+class NodeContext:
+    def __init__(self, request: Request, lookups: Lookups, node: Node, recorder: Recorder | None) -> None:
+        self.request, self.lookups, self.node, self.recorder = request, lookups, node, recorder
+        self.findings: list[Finding] = []
+        self.changes: list[Change] = []
+        self.operations: list[Operation] = []
+        self.applied: list[str] = []
+
+    def violate(self, scope: Scope, reason: str, detail: str, path: FieldPath, about: About = ()) -> None:
+        self.findings.append(Finding(scope.id, reason, Outcome.DENY, detail, path, about, note=scope.note))
+
+    def warn(self, scope: Scope, reason: str, detail: str, path: FieldPath, about: About = ()) -> None:
+        self.findings.append(Finding(scope.id, reason, Outcome.WARN, detail, path, about))
+
+
+def _waives(exception: PolicyException) -> bool:
+    return not exception.raised
+
+
+class PodContext(PodView):
+    """One pass of a set of rules over one pod. Paths in findings are relative to that pod."""
+
+    def __init__(
+        self,
+        request: Request,
+        lookups: Lookups,
+        subject: Subject,
+        draft: Draft,
+        rules: "RuleSet",
+        work: Budget,
+        recorder: Recorder | None = None,
+    ) -> None:
+        PodView.__init__(self, request, lookups, subject, draft)
+        self.rules = rules
+        self.budget = work
+        self.recorder = recorder
+        self.findings: list[Finding] = []
+        self.changes: list[Change] = []
+        # Rules of which it cannot be known whether they match.
+        self.undecided: list[PodRule] = []
+        # How many of the draft's operations belong to a change or to the API server.
+        self.credited = 0
+        self._candidates = rules.candidates(request.namespace, self.facts.namespaces.get(request.namespace))
+        self._exceptions: dict[str, exceptions.Matching] = {}
+
+    def matching(self, section: RuleList[R_co]) -> list[R_co]:
+        """The rules that certainly select the pod. One that may is reported."""
+        if self.recorder:
+            self._record_matches(self.recorder, section, first_only=False)
+        return [rule for rule, is_settled in self._candidates[section.id] if is_settled or self._selects(rule)]
+
+    def first(self, section: RuleList[R_co]) -> R_co | None:
+        """The first rule that selects the pod, unless one above it may."""
+        rule: R_co
+        if self.recorder:
+            self._record_matches(self.recorder, section, first_only=True)
+        for rule, is_settled in self._candidates[section.id]:
+            selected = is_settled or self._selects(rule)
+            if selected is not False:
+                return rule if selected else None
+        return None
+
+    def _selects(self, rule: PodRule) -> bool | None:
+        self.budget.spend(1)
+        selected = rule.selects(self)
+        if selected is None:
+            self.undecided.append(rule)
+            self.cannot_tell(rule, self.unknown_labels)
+        return selected
+
+    def _record_matches(self, recorder: Recorder, section: RuleList[R_co], *, first_only: bool) -> None:
+        winner = None
+        for rule in section.rules:
+            selected = rule.selects(self)
+            if winner and selected is not False:
+                recorder.record(rule.id, False, f"it matches, but {winner.id} comes first")
+            else:
+                recorder.record(rule.id, selected, rule.why(self))
+            if first_only and selected is not False:
+                winner = winner or rule
+
+    def exceptions_to(self, scope: Scope) -> exceptions.Matching:
+        if scope.id not in self._exceptions:
+            named = self.rules.exceptions.to(scope.id)
+            self.budget.spend(len(named) // 8)
+            self._exceptions[scope.id] = exceptions.matching(named, self)
+        return self._exceptions[scope.id]
+
+    def skips_patch(self, scope: Scope) -> bool:
+        if not self.rules.may_skip_patches:
+            return False
+        found = self.exceptions_to(scope)
+        if any(each.skip_patch for each in found.possible):
+            self.cannot_tell(scope, self.unknown_labels)
+        return any(each.skip_patch for each in found.current)
+
+    def violate(
+        self,
+        scope: Scope,
+        reason: str,
+        detail: str,
+        path: FieldPath,
+        about: About = (),
+        magnitude: Mapping[str, float] | None = None,
+        remedies: Sequence[Remedy] = (),
+        *,
+        unless: Unknown | None = None,
+        lifts: Callable[[PolicyException], bool] = _waives,
+        shared_with: Sequence[Scope] = (),
+        exception: str = "",
+    ) -> None:
+        """Report a violation, which an exception or an unknown fact may make something milder.
+
+        `unless` is an unknown fact that could show this to be no violation. `lifts` says which exceptions are wide
+        enough, and they may name `scope` or any of `shared_with`. `exception` names one that is too narrow.
+        """
+        self.budget.spend(budget.FINDING)
+        size = magnitude or {}
+        finding = Finding(scope.id, reason, Outcome.DENY, detail, path, about, size, remedies, scope.note, exception)
+        if self.rules.exceptions:
+            found = [self.exceptions_to(each) for each in (scope, *shared_with)]
+            current, possible, lapsed = (
+                [e for group in groups for e in group if lifts(e)] for groups in zip(*found, strict=True)
+            )
+            if current:
+                self.findings.append(exceptions.lifted(finding, current))
+                return
+            if possible:
+                unless = self.unknown_labels
+            elif lapsed and not exception:
+                finding = exceptions.no_longer_lifted(finding, lapsed)
+        if unless:
+            self.cannot_tell(scope, unless)
+        else:
+            self.findings.append(finding)
+
+    def warn(
+        self,
+        scope: Scope,
+        reason: str,
+        detail: str,
+        path: FieldPath = (),
+        about: About = (),
+        remedies: Sequence[Remedy] = (),
+    ) -> None:
+        self.budget.spend(budget.FINDING)
+        self.findings.append(Finding(scope.id, reason, Outcome.WARN, detail, path, about, remedies=remedies))
+
+    def cannot_tell(self, scope: Scope, unknown: Unknown) -> None:
+        """What an unknown fact could decide is never a denial, and never a silent pass."""
+        if unknown.matters_in_warn_mode or self.rules.is_in_force:
+            advice = "the cluster's facts do not hold that" if self.facts.complete else "pass --cluster or --live"
+            detail = f"cannot be judged without {unknown.what}; {advice}"
+            self.warn(scope, Reason.UNKNOWN_FACT, detail, unknown.path, (unknown.what,))
+
+    def changed(
+        self,
+        scope: Scope,
+        path: FieldPath,
+        action: str,
+        told: tuple[str, str] | None = None,
+        reason: str = Reason.WOULD_PATCH,
+        about: About = (),
+    ) -> None:
+        """Credit `scope` with what was just done to the draft, if anything."""
+        if operations := self.draft.operations[self.credited :]:
+            self.credited += len(operations)
+            self.changes.append(Change(scope.id, operations, path, action, told, reason, about))
+            if self.recorder:
+                self.recorder.step(scope.id).operations = operations

@@ -1,0 +1,15 @@
+"""A warning about the policy itself."""
+
+from webhooks.kube.fields import FieldPath, dotted
+from webhooks.kube.objects import Struct
+
+
+class PolicyWarning(Struct, frozen=True):
+    """Something that loads but cannot be meant. A section gives the path from itself."""
+
+    path: FieldPath
+    problem: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{dotted(self.path)}: {self.problem}. {self.remedy}"

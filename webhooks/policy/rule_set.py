@@ -1,0 +1,82 @@
+"""A policy as the engine runs it: sections and rules that all enforce, indexed by namespace."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from webhooks.kube.objects import Labels
+from webhooks.kube.selectors import compile_globs
+from webhooks.policy.context import PodContext
+from webhooks.policy.exceptions import ExceptionIndex, PolicyException
+from webhooks.policy.matching import PodMatch
+from webhooks.policy.rules import ExcludingRule, PodRule
+from webhooks.policy.section import NodeSection, PodSection, Section
+
+# By section: the rules that a namespace does not rule out, each with whether that alone selects the pod.
+Candidates = Mapping[str, Sequence[tuple[Any, bool]]]
+
+# Twice the namespaces that Kubernetes is tested with.
+_MOST_REMEMBERED = 20_000
+
+
+class RuleSet:
+    def __init__(
+        self,
+        sections: Iterable[Section],
+        exceptions: Sequence[PolicyException],
+        exempt_namespaces: Sequence[str],
+        *,
+        is_in_force: bool,
+    ) -> None:
+        """`is_in_force` is false for the set that shows what the rules in warn mode would do."""
+        self.sections = [each for each in sections if each.scopes]
+        self.pod_sections = [each for each in self.sections if isinstance(each, PodSection)]
+        self.node_sections = [each for each in self.sections if isinstance(each, NodeSection)]
+        self.is_in_force = is_in_force
+        self.exceptions = ExceptionIndex(exceptions)
+        self.may_skip_patches = any(each.skip_patch for each in exceptions)
+        # The sections whose patches a pod must not start without.
+        self.required_patches = [
+            each for each in self.pod_sections if each.coverage.patches and not each.is_patch_optional
+        ]
+        self.startup_taints = frozenset(each for section in self.node_sections for each in section.startup_taints())
+        self._rules = {rule.id: rule for section in self.pod_sections for rule in section.all_rules}
+        self._is_exempt = compile_globs(["kube-system", *exempt_namespaces])
+        self._by_namespace: dict[str, tuple[Labels | None, Candidates]] = {}
+        # Most namespaces get the same rules as many others.
+        self._distinct: dict[tuple[tuple[str, bool], ...], Candidates] = {}
+
+    def exempts(self, namespace: str, install_namespace: str) -> bool:
+        return namespace == install_namespace or bool(self._is_exempt(namespace))
+
+    def mutate(self, context: PodContext) -> None:
+        """Change the draft as the mutating webhook would."""
+        context.credited = len(context.draft.operations)
+        for section in self.pod_sections:
+            section.mutate(context)
+
+    def matches_of(self, rule: str) -> Iterable[PodMatch]:
+        found = self._rules.get(rule)
+        return found.matches() if isinstance(found, ExcludingRule) else ()
+
+    def candidates(self, namespace: str, labels: Labels | None) -> Candidates:
+        """This keeps a review's cost from growing with other tenants' rules.
+
+        The store replaces a namespace's labels and never edits them, so identity shows that an answer holds.
+        `lru_cache` would have to hash the labels on every review.
+        """
+        remembered = self._by_namespace.get(namespace)
+        if remembered is None or remembered[0] is not labels:
+            if max(len(self._by_namespace), len(self._distinct)) >= _MOST_REMEMBERED:
+                self._by_namespace.clear()
+                self._distinct.clear()
+            remembered = self._by_namespace[namespace] = labels, self._search(namespace, labels)
+        return remembered[1]
+
+    def _search(self, namespace: str, labels: Labels | None) -> Candidates:
+        found: dict[str, list[tuple[PodRule, bool]]] = {}
+        for section in self.pod_sections:
+            rules = (rule for rule in section.all_rules if isinstance(rule, PodRule))
+            verdicts = ((rule, rule.selects_all_in(namespace, labels)) for rule in rules)
+            found[section.id] = [(rule, bool(verdict)) for rule, verdict in verdicts if verdict is not False]
+        key = tuple((rule.id, is_settled) for pairs in found.values() for rule, is_settled in pairs)
+        return self._distinct.setdefault(key, found)

@@ -1,0 +1,110 @@
+"""What the rules of every section have: a name, a mode, and the pods that they are about."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import ClassVar, Literal
+
+from webhooks.kube.fields import FieldError
+from webhooks.kube.objects import Labels
+from webhooks.messages.text import one_line
+from webhooks.policy.guard import Pods
+from webhooks.policy.matching import Compiled, PodMatch
+from webhooks.policy.values import check_label
+from webhooks.review.pod_view import PodView
+
+Mode = Literal["enforce", "warn"]
+
+
+class Scope(Compiled, frozen=True):
+    """A section or a rule: what a finding is attributed to."""
+
+    # The section's key in the policy file.
+    section: ClassVar[str]
+    # As written. Only `Policy.modes` reads it.
+    mode: Mode | None = None
+
+    @cached_property
+    def id(self) -> str:
+        return self.section
+
+    @cached_property
+    def note(self) -> str:
+        """The platform team's own words, which follow ours in a finding."""
+        return ""
+
+
+class Rule(Scope, frozen=True, kw_only=True):
+    name: str
+    message: str = ""
+
+    def __post_init__(self) -> None:
+        check_label(self.name, ("name",))
+
+    @cached_property
+    def note(self) -> str:
+        return one_line(self.message)
+
+    @cached_property
+    def id(self) -> str:
+        return f"{self.section}/{self.name}"
+
+
+class ExcludingRule(Rule, frozen=True):
+    """A rule about pods. It does not apply to one that any entry of `exclude` selects."""
+
+    exclude: tuple[PodMatch, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for index, match in enumerate(self.exclude):
+            if match == PodMatch():
+                raise FieldError(("exclude", index), "is empty and would exclude every pod; fill or remove it")
+
+    def matches(self) -> Iterator[PodMatch]:
+        """Each match among its settings."""
+        yield from self.exclude
+
+    def selects(self, pod: PodView) -> bool | None:
+        """None when the answer rests on namespace labels that cannot be known."""
+        excluded = [match.selects(pod) for match in self.exclude]
+        return False if any(excluded) else None if None in excluded else True
+
+    def why(self, pod: PodView) -> str:
+        for match in self.exclude:
+            if (excluded := match.selects(pod)) is not False:
+                return f"it {'excludes' if excluded else 'may exclude'} this pod: {match.why(pod)}"
+        return "it matches every pod" + " that it does not exclude" * bool(self.exclude)
+
+
+class PodRule(ExcludingRule, frozen=True):
+    match: PodMatch | None = None
+
+    @property
+    def pods(self) -> Pods:
+        return Pods(self.match, self.exclude)
+
+    def matches(self) -> Iterator[PodMatch]:
+        return filter(None, (self.match, *self.exclude))
+
+    @cached_property
+    def reads_pod(self) -> bool:
+        return any(match.reads_pod for match in self.matches())
+
+    def selects(self, pod: PodView) -> bool | None:
+        matched = True if self.match is None else self.match.selects(pod)
+        if matched is False or not self.exclude:
+            return matched
+        return super().selects(pod) and matched
+
+    def why(self, pod: PodView) -> str:
+        if self.match and (not self.match.selects(pod) or super().selects(pod)):
+            return self.match.why(pod)
+        return super().why(pod)
+
+    def selects_all_in(self, namespace: str, labels: Labels | None) -> bool | None:
+        """False if it selects no pod there, and None if that depends on more than is given here."""
+        covered = True if self.match is None else self.match.covers_namespace(namespace, labels)
+        if not covered:
+            return covered
+        may_exclude = any(match.covers_namespace(namespace, labels) is not False for match in self.exclude)
+        return None if may_exclude or (self.match and self.match.reads_pod) else True

@@ -1,0 +1,77 @@
+"""What can be read of the pod under review."""
+
+from collections.abc import Sequence
+
+from webhooks.kube import kinds, resources
+from webhooks.kube.objects import Labels, LimitRange, PodSpec
+from webhooks.kube.patch import Draft
+from webhooks.kube.quantity import Amounts
+from webhooks.review.finding import Unknown
+from webhooks.review.lookups import Lookups
+from webhooks.review.request import Request
+from webhooks.review.subjects import Subject
+
+
+class PodView:
+    """A pod, or the pod that a workload would create. `subject` is what came in, and `draft` what it has become."""
+
+    def __init__(self, request: Request, lookups: Lookups, subject: Subject, draft: Draft) -> None:
+        self.request = request
+        self.lookups = lookups
+        self.facts = lookups.facts
+        self.subject = subject
+        self.draft = draft
+        self.is_template = request.kind is not kinds.POD
+        self.is_pod_update = request.old_object is not None and not self.is_template
+        self._requested: tuple[PodSpec, Amounts] | None = None
+
+    @property
+    def is_daemon_set(self) -> bool:
+        """Whether it is the template of one, OpenKruise's included."""
+        return self.request.kind.name == kinds.DAEMON_SET.name
+
+    @property
+    def is_daemon(self) -> bool:
+        """Whether it is a DaemonSet's template or one of its pods."""
+        owner = self.draft.metadata.controller
+        return self.is_daemon_set or bool(owner and owner.kind == kinds.DAEMON_SET.name)
+
+    @property
+    def limit_ranges(self) -> Sequence[LimitRange]:
+        return self.facts.limit_ranges.get(self.request.namespace, ())
+
+    @property
+    def requested(self) -> Amounts:
+        """The draft's effective request."""
+        spec = self.draft.spec
+        if self._requested is None or self._requested[0] is not spec:
+            self._requested = spec, resources.effective_request(spec)
+        return self._requested[1]
+
+    def namespace_labels(self) -> Labels | None:
+        return self.lookups.namespace_labels(self.request.namespace)
+
+    @property
+    def unknown_labels(self) -> Unknown:
+        name = self.request.namespace
+        return Unknown(f"the labels of namespace {name}" if name else "the namespace that its pods will run in")
+
+    def unknown_runtime_class(self) -> Unknown | None:
+        """Given if the pod names a class that may exist, and bring overhead, a selector and tolerations."""
+        name = self.draft.spec.runtime_class_name
+        if not name or self.facts.has_every(kinds.RUNTIME_CLASS) or self.lookups.runtime_class(name):
+            return None
+        return Unknown(f"RuntimeClass {name}", ("spec", "runtimeClassName"))
+
+    def unknown_default_request(self, resource: str) -> Unknown | None:
+        """Given if a container leaves this request to LimitRanges that the cluster would not show us.
+
+        With no cluster at all no LimitRange is assumed, or nearly every manifest would draw this.
+        """
+        if kinds.LIMIT_RANGE not in self.facts.unread:
+            return None
+        for place, container in resources.containers(self.draft.spec):
+            if resource not in resources.container_requests(container):
+                what = f"the LimitRanges of namespace {self.request.namespace}"
+                return Unknown(what, resources.request_path(place, resource))
+        return None

@@ -1,0 +1,138 @@
+"""One pod against the live nodes, the declared pools and Karpenter's."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from webhooks.facts import karpenter
+from webhooks.facts.node_index import NodeIndex, NodeSet, whole_units
+from webhooks.facts.shape import PER_POD_NODES, Shape
+from webhooks.facts.transient_taints import TransientTaints
+from webhooks.kube import kinds
+from webhooks.kube.fields import FieldPath
+from webhooks.kube.names import is_extended_resource
+from webhooks.kube.quantity import ONE, Amounts
+from webhooks.messages.text import listing
+from webhooks.policy.context import PodContext
+from webhooks.policy.rules import Scope
+from webhooks.review.finding import Remedy, Unknown
+from webhooks.sections.fit.daemon_load import DaemonSetCache, DaemonSetGroups
+from webhooks.sections.sizing.lower_requests import STEPS
+
+
+class Group(msgspec.Struct, frozen=True, gc=False):
+    """The live nodes, or one sort of pool, as the pod sees them."""
+
+    index: NodeIndex
+    is_pools: bool
+    selected: NodeSet
+    candidates: NodeSet
+
+    def label(self, shape: Shape) -> str:
+        return shape.name if self.is_pools else f"node {shape.name}"
+
+    def holding(self, request: Amounts, among: NodeSet) -> NodeSet:
+        nodes = self.index.holding(request, among)
+        return nodes and self.index.with_places(ONE, nodes)
+
+
+class Candidates(msgspec.Struct, frozen=True):
+    """A pod, and the groups in which a place has been sought for it."""
+
+    context: PodContext
+    section: Scope
+    request: Amounts
+    is_transient: TransientTaints
+    daemon_sets: DaemonSetCache
+    groups: list[Group]
+
+    def daemon_groups(self, group: Group, outranking: int | None = None) -> DaemonSetGroups:
+        return self.daemon_sets.groups(self.context, group.index, self.is_transient, outranking)
+
+    def unknown_in_pod(self) -> Unknown | None:
+        """What could make the pod larger, or send it elsewhere."""
+        context = self.context
+        sizes = (context.unknown_default_request(name) for name in ("cpu", "memory"))
+        return context.unknown_runtime_class() or next(filter(None, sizes), None)
+
+    def unknown_daemon_sets(self) -> Unknown | None:
+        for kind in (kinds.DAEMON_SET, kinds.RUNTIME_CLASS, kinds.PRIORITY_CLASS, kinds.LIMIT_RANGE):
+            if not self.context.facts.has_every(kind):
+                return Unknown(f"the cluster's {kind.name} objects", ("spec",), self.context.facts.complete)
+        return None
+
+    def _unknown_way_in(self) -> Unknown | None:
+        context = self.context
+        for kind in (kinds.NODE_POOL, *[kinds.DEVICE_CLASS] * any(map(is_extended_resource, self.request))):
+            if not context.facts.has_every(kind):
+                return Unknown(f"the cluster's {kind.name} objects", ("spec",))
+        return context.unknown_labels if context.undecided else context.unknown_runtime_class()
+
+    def report(
+        self,
+        reason: str,
+        detail: str,
+        path: FieldPath,
+        magnitude: Amounts | None,
+        remedies: Sequence[Remedy],
+        doubt: str | None = None,
+        unless: Unknown | None = None,
+    ) -> None:
+        """A misfit is denied only when it is certain."""
+        if doubt := self.doubt() or doubt:
+            self.context.warn(self.section, reason, f"{detail} (only a warning: {doubt})", path, remedies=remedies)
+        else:
+            unless = unless or self._unknown_way_in()
+            self.context.violate(self.section, reason, detail, path, (), magnitude, remedies, unless=unless)
+
+    def doubt(self) -> str | None:
+        """Why this pod might run after all, or be meant to wait."""
+        context, spec = self.context, self.context.draft.spec
+        if context.is_daemon:
+            return "it belongs to a DaemonSet"
+        if spec.scheduling_gates:
+            return "it has scheduling gates"
+        if spec.scheduler_name not in (None, "", "default-scheduler"):
+            return f"it is for the scheduler {spec.scheduler_name}"
+        if context.subject.is_from_operator:
+            return "its operator may choose another scheduler"
+        nodes = context.facts.node_index
+        # Such a provider takes a pod by patching it, which a template does not show yet.
+        if context.is_template:
+            for provider, (key, value) in PER_POD_NODES.items():
+                if nodes.labelled(key, (value,)):
+                    return f"its pods may run on {provider}, which makes a node for each"
+        if nodes.with_label(karpenter.POOL_LABEL) and not any(group.is_pools for group in self.groups):
+            return "Karpenter adds nodes here, and its NodePools are not among the facts"
+        return self._doubt_of_sizes()
+
+    def _doubt_of_sizes(self) -> str | None:
+        def offered(resource: str) -> bool:
+            return any(group.index.holding({resource: 1}, group.candidates) for group in self.groups)
+
+        if not offered("cpu") and not offered("memory"):
+            return "no candidate has reported its size yet"
+        absent = [name for name in self.request if is_extended_resource(name) and not offered(name)]
+        rest = {name: amount for name, amount in self.request.items() if name not in absent}
+        if absent and any(group.holding(rest, group.candidates) for group in self.groups):
+            return f"no candidate advertises {listing(absent)}, whose device plugin may be starting"
+        for group in self.groups:
+            is_declared = group.is_pools and group.index is not self.context.facts.node_pools
+            if is_declared:
+                for pool in group.index.shapes(group.candidates):
+                    short = shortfall(pool, rest)
+                    if short and all(name in STEPS and name not in pool.allocatable for name in short):
+                        return f"{pool.name} does not declare its {listing(list(short))}"
+        return None
+
+
+def shortfall(shape: Shape, request: Amounts) -> Amounts:
+    lacking = {name: need - whole_units(name, shape.has(name)) for name, need in request.items()}
+    return {name: amount for name, amount in lacking.items() if amount > 0}
+
+
+def distance(shape: Shape, request: Amounts) -> tuple[bool, float]:
+    """Less is closer. A node that lower requests would be enough for comes first."""
+    short = shortfall(shape, request)
+    worst = max((amount / request[name] for name, amount in short.items()), default=1)
+    return not short.keys() <= STEPS.keys(), worst

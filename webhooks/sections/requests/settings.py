@@ -1,0 +1,60 @@
+"""A rule of the `requests` section."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Literal
+
+from webhooks.kube import cel, names, pod_cel
+from webhooks.kube.fields import FieldError
+from webhooks.kube.quantity import Amounts, ResourceList, amounts
+from webhooks.policy.exceptions import CAP_FIELDS
+from webhooks.policy.rules import PodRule
+from webhooks.policy.values import check_resources
+
+POD, CONTAINER, LIMIT = CAP_FIELDS
+# Amounts by the field of the policy that gives them.
+CapTable = Mapping[str, Amounts]
+
+
+class RequestRule(PodRule, frozen=True):
+    """Caps on a pod's effective request and on each container's. Every matching rule applies."""
+
+    section = "requests"
+    max_pod: ResourceList = {}
+    max_container: ResourceList = {}
+    max_limit: ResourceList = {}
+    require: tuple[str, ...] = ()
+    on_excess: Literal["deny", "clamp"] = "deny"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.max_pod or self.max_container or self.max_limit or self.require):
+            raise FieldError((), "needs maxPod, maxContainer, maxLimit or require")
+        check_resources(self.max_pod, ("maxPod",))
+        check_resources(self.max_container, ("maxContainer",))
+        check_resources(self.max_limit, ("maxLimit",))
+        for index, resource in enumerate(self.require):
+            names.check_resource(resource, ("require", index))
+
+    @cached_property
+    def caps(self) -> CapTable:
+        return {POD: amounts(self.max_pod), CONTAINER: amounts(self.max_container), LIMIT: amounts(self.max_limit)}
+
+    def raised_by(self, exceptions: Iterable[CapTable]) -> CapTable:
+        caps = self.caps
+        for raised in exceptions:
+            caps = {
+                field: {name: max(most, raised.get(field, {}).get(name, 0)) for name, most in table.items()}
+                for field, table in caps.items()
+            }
+        return caps
+
+    def keeps(self, raised: CapTable) -> str:
+        """CEL that proves a pod to keep this rule."""
+        caps = self.raised_by([raised])
+        return cel.all_of(
+            *(pod_cel.pod_requests_at_most(name, most) for name, most in caps[POD].items()),
+            *(pod_cel.container_requests_at_most(name, most) for name, most in caps[CONTAINER].items()),
+            *(pod_cel.container_limits_at_most(name, most) for name, most in caps[LIMIT].items()),
+            *map(pod_cel.all_containers_request, self.require),
+        )

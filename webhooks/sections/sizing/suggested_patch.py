@@ -1,0 +1,40 @@
+"""One set of lower requests that satisfies every rule about size together, or none."""
+
+from collections.abc import Sequence
+
+from webhooks.kube import request_patch
+from webhooks.kube.admission import limit_ranges
+from webhooks.review.decision import Fix, PatchRemedy
+from webhooks.review.finding import Finding
+from webhooks.review.pod_view import PodView
+from webhooks.sections.sizing import lower_requests
+from webhooks.sections.sizing.lower_requests import Caps
+
+# Where a clamped pod records what it asked for.
+ORIGINAL_REQUESTS = "kube-admit.io/original-requests"
+
+
+class RequestLess(PatchRemedy, frozen=True):
+    # None for a fault of size that lower requests do not mend, so that no patch is offered for the pod.
+    caps: Caps | None = None
+
+    def fix(self, pod: PodView, findings: Sequence[Finding]) -> Fix | None:
+        """Warnings also limit the suggested patch, though only a violation triggers one."""
+        asked = [
+            (finding.rule, remedy.caps)
+            for finding in findings
+            for remedy in finding.remedies
+            if isinstance(remedy, RequestLess) and (remedy.caps or finding.is_denial)
+        ]
+        if not all(caps for _, caps in asked):
+            return None
+        draft, ranges, subject = pod.draft, pod.limit_ranges, pod.subject
+        # A clamp would scale the fixed manifest by another factor, so every container it lowered is pinned too.
+        was_clamped = ORIGINAL_REQUESTS in (draft.metadata.annotations or ())
+        tightest = lower_requests.tightest(caps for _, caps in asked if caps)
+        lowered = lower_requests.lower(draft.spec, tightest, ranges, include_unchanged=was_clamped)
+        if not lowered:
+            return None
+        defaults = None if pod.is_template else limit_ranges.container_defaults(ranges)
+        operations = request_patch.operations(subject.pod.spec, lowered, subject.locate(("spec",)), defaults)
+        return Fix(lowered, operations, lower_requests.summary(draft.spec, lowered), [rule for rule, _ in asked])

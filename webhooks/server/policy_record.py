@@ -1,0 +1,39 @@
+"""The part that keeps the last good policy in the cluster, and says in Events what became of each edit."""
+
+import math
+import time
+
+from webhooks.cluster import events, last_good
+from webhooks.cluster.client import Api
+from webhooks.cluster.inventory import POLICY_CONFIG_MAP
+from webhooks.cluster.retry import repeat
+from webhooks.kube import kinds
+from webhooks.server.parts import Part
+from webhooks.server.policy_file import PolicyFile
+
+# An Event lasts an hour.
+_REMINDER_SECONDS = 1800
+
+
+class PolicyRecord(Part):
+    def __init__(self, api: Api, namespace: str, policy: PolicyFile) -> None:
+        self._api, self._namespace, self._policy, self._changes = api, namespace, policy, policy.changes()
+        self._told = 0
+
+    async def run(self) -> None:
+        await repeat("keeping the last good policy", self._keep, self._changes)
+
+    async def _keep(self) -> float:
+        policy = self._policy
+        about = events.Involved(*kinds.CONFIG_MAP.type_meta, POLICY_CONFIG_MAP, namespace=self._namespace)
+        # Replicas that move in step record one Event, and the same news a second time is a new one.
+        self._told += 1
+        turn = f"{time.time() // 60} {self._told}"
+        if policy.refusal:
+            message = f"The last good policy stays in use: {policy.refusal}"
+            await events.record(self._api, about, "Warning", "PolicyRefused", message, f"{message} {turn}")
+            return _REMINDER_SECONDS
+        await last_good.keep(self._api, self._namespace, policy.in_use)
+        message = f"The policy {policy.policy.digest} is in use"
+        await events.record(self._api, about, "Normal", "PolicyLoaded", message, f"{message} {turn}")
+        return math.inf

@@ -1,0 +1,34 @@
+"""The flags of `kube-admit serve`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from webhooks import registration
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    policy: str
+    host: str
+    port: int
+    ops_port: int
+    kubeconfig: str | None
+    context: str | None
+    snapshot: str | None
+    cert_dir: Path | None
+    client_ca: str | None
+    register: bool
+    options: registration.Options
+    node_controller: bool
+    keep_alive: bool
+    drain_seconds: float
+    settle_seconds: float
+    watch_seconds: int
+
+    @property
+    def namespace(self) -> str:
+        return self.options.target.namespace
+
+    @property
+    def needs_cluster(self) -> bool:
+        return self.register or not (self.snapshot and self.cert_dir)

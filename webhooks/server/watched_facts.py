@@ -1,0 +1,34 @@
+"""The part that keeps the facts current, for whatever the policy in use reads."""
+
+from collections.abc import Collection
+
+from webhooks.cluster.client import ApiError
+from webhooks.cluster.live_facts import LiveFacts
+from webhooks.facts import Facts
+from webhooks.kube import kinds
+from webhooks.policy import Policy
+from webhooks.server.metrics import Metrics
+from webhooks.server.parts import Part
+
+
+class WatchedFacts(Part):
+    def __init__(
+        self, live: LiveFacts, facts: Facts, first: Policy, optional: Collection[kinds.Kind], metrics: Metrics
+    ) -> None:
+        """The `optional` kinds are watched whatever the policy, if we may."""
+        self._live, self._facts, self._first, self._optional, self._metrics = live, facts, first, optional, metrics
+
+    async def start(self) -> None:
+        await self._live.identify()
+        # A section may be turned on before its rights are granted. Having no rights at all is a mistake.
+        for error in await self.prepare_for(self._first):
+            if error.status != 403 or kinds.NAMESPACE in self._facts.unread:
+                raise error
+
+    async def prepare_for(self, policy: Policy) -> list[ApiError]:
+        failures = await self._live.follow(policy.watches, self._optional)
+        self._metrics.track_cache_ages({kind.name: watch.age for kind, watch in self._live.watches.items()})
+        return failures
+
+    async def stop(self) -> None:
+        self._live.close()
