@@ -1,10 +1,11 @@
 import re
+import runpy
 
 import pytest
 
 import reference
 from tests.support.deciding import policy_of
-from tests.support.objects import ROOT
+from tests.support.objects import EXAMPLES, ROOT
 from webhooks.review.finding import Reason
 from webhooks.server.metrics import Metrics
 
@@ -42,3 +43,11 @@ def test_the_reference_has_not_drifted_from_the_command():
     assert (ROOT / "docs/commands.md").read_text() == reference.page(), (
         "run scripts/render-reference > docs/commands.md"
     )
+
+
+def test_the_python_example_prints_what_its_comment_says(tmp_path, monkeypatch, capsys):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)
+    (tmp_path / "example.py").write_text(code)
+    monkeypatch.chdir(EXAMPLES)
+    runpy.run_path(str(tmp_path / "example.py"))
+    assert capsys.readouterr().out == code.rpartition("# ")[2]

@@ -56,10 +56,15 @@ def test_1_adding_a_warn_rule_changes_no_verdict_and_no_patch():
     assert warned > 100
 
 
+def blamed(rule, reason, _):
+    """A class makes the API server drop covered tolerations, so a Pod may not show them all. Nor does it show which
+    keys of its nodeSelector are its author's, so of two placements that contradict each other either may be named."""
+    return ("placement" if reason == "PlacementConflict" else rule), reason
+
+
 def assert_foretold(today, then, *case):
-    """By rule and reason: a class makes the API server drop covered tolerations, so a Pod may not show them all."""
     denied, would_deny, then_denied = (
-        {key[:2] for key in ours(each)}
+        {blamed(*key) for key in ours(each)}
         for each in (today.violations, of_outcome(Outcome.WOULD_DENY, today.warnings), then.violations)
     )
     assert then_denied - denied <= would_deny <= then_denied, case
@@ -74,7 +79,8 @@ def test_2_enforcing_does_exactly_what_the_warnings_said():
         for value in values:
             today, then = tried.create(value), enforced.create(value)
             assert_foretold(today, then, body, value)
-            if not (today.violations or then.violations) and admitted(today) != admitted(then):
+            is_refused = today.violations or then.violations or with_reason("ClassMissing", then.warnings)
+            if not is_refused and admitted(today) != admitted(then):
                 assert {"WouldPatch", "Clamped"} & {each.reason for each in today.warnings}, (body, value)
             told += ours(today.violations) != ours(then.violations)
         for value, user in registrations(rng):
@@ -120,6 +126,9 @@ def test_4_an_exception_lifts_violations_and_stops_a_patch_only_with_skip_patch(
             if not before.violations:
                 assert admitted(after) == admitted(before), (body, value)
             lifted += bool(after.excepted)
+            if with_reason("ClassMissing", after.warnings):
+                # The API server will make no pod to patch.
+                continue
             spec, traced = after.pods[0].pod.spec, lenient.rules_applied_to(value)
             for rule in body.get("placement", {}).get("rules", ()):
                 if f"placement/{rule['name']}" in traced:

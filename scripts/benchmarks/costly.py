@@ -60,7 +60,10 @@ def rule_sets(count: int) -> Iterator[tuple[str, Object]]:
     yield "clamps", {"requests": rules(lambda index: caps(index) | {"onExcess": "clamp"})}
     yield "caps by label", {"requests": rules(lambda index: caps(index) | {"match": labelled(index)})}
     yield "caps unless labelled", {"requests": rules(lambda index: caps(index) | {"exclude": [labelled(index)]})}
-    yield "placements", {"placement": rules(lambda index: {"tolerations": [{"key": f"k{index}", "operator": "Exists"}]})}
+    yield (
+        "placements",
+        {"placement": rules(lambda index: {"tolerations": [{"key": f"k{index}", "operator": "Exists"}]})},
+    )
     allowed = {"namespaces": ["*-0"]}
     reserved = rules(lambda index: {"key": "example.com/sandbox", "allow": allowed | labelled(index)})
     yield "reservations", {"reservedTaints": reserved}

@@ -65,7 +65,7 @@ async def _waits(setting: Setting, url: str, bodies: list[tuple[str, bytes]]) ->
 async def _burst(setting: Setting, url: str, kibibytes: int) -> list[tuple[float, int]]:
     """For each of five turns: the seconds that all took, and how many were admitted and patched."""
     review = reviews.in_namespace(setting.review, "team-1")
-    container = {"name": "app", "env": [{"name": "OPTION", "value": "x" * 100}]}
+    container: Object = {"name": "app", "env": [{"name": "OPTION", "value": "x" * 100}]}
     missing = kibibytes * 1024 - len(_bytes(reviews.with_spec(review, containers=[container])))
     body = _bytes(reviews.with_spec(review, containers=[container | {"env": container["env"] * (missing // 128)}]))
     turns = []
@@ -92,7 +92,9 @@ def measure(setting: Setting) -> Iterator[Row]:
     share = median(each[0] for each in small) / median(each[0] for each in large)
     good = min(each[1] for each in large)
     result = f"{good} admitted and patched, at {share:.2f} of the rate"
-    yield Row(f"{_AT_ONCE} pods of 66 KiB at once, beside 58 KiB", result, "all, at 0.8", good == _AT_ONCE and share >= 0.8)
+    yield Row(
+        f"{_AT_ONCE} pods of 66 KiB at once, beside 58 KiB", result, "all, at 0.8", good == _AT_ONCE and share >= 0.8
+    )
 
     found = []
     for rules, sections in costly.rule_sets(_RULES):
@@ -103,4 +105,9 @@ def measure(setting: Setting) -> Iterator[Row]:
     measure = f"The longest that an object of up to 3 MiB holds up other reviews, under {_RULES:,} rules"
     yield Row(measure, f"{wait * 1000:.0f} ms ({name})", "at most 250 ms", wait <= 0.25)
     _, own, name = max(found, key=lambda each: each[1])
-    yield Row("The slowest answer to such an object", f"{own:.1f} s ({name})", f"under {TIMEOUT_SECONDS} s", own < TIMEOUT_SECONDS)
+    yield Row(
+        "The slowest answer to such an object",
+        f"{own:.1f} s ({name})",
+        f"under {TIMEOUT_SECONDS} s",
+        own < TIMEOUT_SECONDS,
+    )

@@ -19,6 +19,7 @@ from webhooks.review.request import SUBJECT_KINDS
 
 CAP = "requests: {rules: [{name: cap, maxPod: {cpu: 8, memory: 32Gi}}]}"
 NAMESPACES = [namespace("team", tier="1"), namespace("lab", trust="none"), namespace("other", trust="none", tier="1")]
+GUARDED = ["--pod-failure-policy=guarded"]
 UNREACHABLE = "failed calling webhook"
 _marks = itertools.count()
 
@@ -87,6 +88,26 @@ def test_one_cap_holds_with_every_replica_stopped_and_gives_its_message_once_whi
     mirror = pod(container(cpu="9"), name="mirror", namespace=team, metadata=metadata, nodeName="n1")
     assert not client.create(mirror).ok
     wait_for(lambda: client.create(mirror, user=kubelet("n1")).ok, "the node authorizer to know the node", 10)
+
+
+def test_a_pod_that_missed_only_mutate_is_refused_by_its_guard(cluster):
+    client, team = cluster.client, cluster.namespace()
+    client.add(runtime_class("gvisor"))
+    cluster.write_policy(
+        "runtimeClass: {rules: [{name: box, default: gvisor}]}\n"
+        "placement: {rules: [{name: ci, nodeSelector: {pool: ci}}]}"
+    )
+    replica = cluster.start("--url={url}").ready()
+    assert cluster.run("register", "-p", cluster.policy_file, f"--url={replica.url}", *GUARDED).returncode == 0
+    cluster.wait_until_called()
+    assert client.create(pod(namespace=team), dry_run=True).object["spec"]["runtimeClassName"] == "gvisor"
+    nowhere = f"https://127.0.0.1:{free_port()}/mutate"
+    moved = [{"op": "replace", "path": "/webhooks/0/clientConfig/url", "value": nowhere}]
+    assert client.patch(cluster.configurations()[0], moved).ok
+    message = wait_for(lambda: client.create(pod(namespace=team), dry_run=True).message, "a refusal")
+    assert "runtimeClass/box: the pod missed the patch that would set runtimeClassName to gvisor" in message
+    assert "placement/ci: the pod missed" in message
+    assert client.create(pod(namespace=team, runtimeClassName="gvisor", nodeSelector={"pool": "ci"})).ok
 
 
 def updates(rng, stored):

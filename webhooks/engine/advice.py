@@ -18,6 +18,10 @@ from webhooks.review.finding import ASK, Finding, Key, Outcome, Reason, Remedy
 _MOST_TRIES = 16
 
 
+def _refuses(finding: Finding) -> bool:
+    return finding.is_denial or finding.reason is Reason.CLASS_MISSING
+
+
 class _Tries:
     def __init__(self, review: Review, context: PodContext, found: Sequence[Finding]) -> None:
         self._review, self._context, self._found = review, context, found
@@ -34,7 +38,9 @@ class _Tries:
         return self._passes[is_tried]
 
     def _known(self, *, is_tried: bool) -> set[Key]:
-        return {each.key for each in self._found if is_tried or each.outcome is not Outcome.WOULD_DENY}
+        return {
+            each.key for each in self._found if _refuses(each) and (is_tried or each.outcome is not Outcome.WOULD_DENY)
+        }
 
     def works(self, finding: Finding, remedy: Remedy) -> bool:
         """Whether it ends this finding, and brings no denial that the pod does not have already."""
@@ -54,7 +60,7 @@ class _Tries:
             self._left = 0
             return True
         known = self._known(is_tried=is_tried)
-        refusing = [each.key for each in after if each.is_denial or each.reason is Reason.CLASS_MISSING]
+        refusing = [each.key for each in after if _refuses(each)]
         return known.issuperset(refusing) and all(each.key != finding.key for each in after)
 
 

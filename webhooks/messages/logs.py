@@ -1,9 +1,9 @@
 """The server's log: the standard `logging`, as one JSON object per line on stderr, without ever blocking."""
 
-import functools
 import asyncio
 import contextlib
 import enum
+import functools
 import logging
 import os
 import select

@@ -2,7 +2,7 @@
 apiVersion: kube-admit.io/v1
 kind: Policy
 
-# warn denies and patches nothing: a warning says what would have happened.
+# warn denies, patches and permits nothing: a warning says what would have happened.
 # Run `kube-admit audit`, then change this to enforce. A section or a rule may set its own mode.
 mode: warn
 

@@ -79,7 +79,9 @@ class RuntimeClasses(PodSection, frozen=True):
             return
         rule, spec = context.first(self), context.draft.spec
         name = spec.runtime_class_name or ""
-        if (name or spec.overhead) and (scope := self._scope(rule)):
+        # A rule that may match could bring the very class that this overhead is for.
+        has_stray_overhead = spec.overhead and not any(isinstance(each, RuntimeClassRule) for each in context.undecided)
+        if (name or has_stray_overhead) and (scope := self._scope(rule)):
             runtime_class = _checked_class(context, scope, name, is_default=bool(rule and name == rule.default))
             if context.is_daemon_set and not context.skips_patch(scope):
                 self._check_daemon_set(context, scope, runtime_class)

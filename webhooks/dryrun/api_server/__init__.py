@@ -109,7 +109,8 @@ class ApiServer:
             )
             if needs_every_class and not facts.has_every(kind):
                 continue
-            if any(each.reason is Reason.UNKNOWN_FACT for each in said) and not facts.complete:
+            may_get_a_class = refusal.plugin == "RuntimeClass" and not spec.runtime_class_name
+            if any(each.reason is Reason.UNKNOWN_FACT for each in said) and (may_get_a_class or not facts.complete):
                 continue
             if refusal.class_is_missing:
                 reason = Reason.CLASS_MISSING
