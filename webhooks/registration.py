@@ -221,5 +221,9 @@ def webhooks(
     return {kinds.MUTATING: mutating, kinds.VALIDATING: validating + (guards or [])}
 
 
+def without_nodes(hooks: Sequence[Webhook]) -> list[Webhook]:
+    return [hook for hook in hooks if kinds.NODE.resource not in hook["rules"][0]["resources"]]
+
+
 def configuration(kind: kinds.Kind, hooks: list[Webhook], name: str, **metadata: object) -> dict[str, object]:
     return kind.manifest(metadata={"name": name, "labels": MANAGED_BY, **metadata}, webhooks=hooks)

@@ -15,6 +15,8 @@ _VERSION = os.environ.get("KUBE_ADMIT_KUBERNETES", "1.34.3")
 _CONTROL_PLANE = (f"kubernetes-server={_VERSION}", f"kubernetes-client={_VERSION}", "etcd")
 _PACKAGES = {
     **dict.fromkeys(("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"), _CONTROL_PLANE),
+    **dict.fromkeys(("kubelet", "kube-proxy"), _CONTROL_PLANE),
+    "flux": ("flux=2.8",),
     "helm": ("kubernetes-helm=4",),
     "kustomize": ("kustomize=5",),
     "opa": ("opa=1.17",),
@@ -23,11 +25,15 @@ _PACKAGES = {
 }
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kube-admit")
+
+
 def binary(name: str) -> str:
     assets = os.environ.get("KUBEBUILDER_ASSETS")
     if assets and (given := Path(assets, name)).exists():
         return str(given.absolute())
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kube-admit")
+    cache = cache_folder()
     if name == "promtool":
         return shutil.which(name) or _promtool(cache / name)
     packages = _PACKAGES[name]

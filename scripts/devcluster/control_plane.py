@@ -1,4 +1,4 @@
-"""etcd and kube-apiserver, with a scheduler and a controller manager on request. There is no kubelet."""
+"""etcd and kube-apiserver, with a scheduler and a controller manager on request."""
 
 import json
 import os
@@ -16,19 +16,33 @@ from devcluster.processes import Process, free_port
 
 
 class ControlPlane:
-    def __init__(self, home: Path, *, without_plugins: Sequence[str] = (), flags: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        home: Path,
+        *,
+        without_plugins: Sequence[str] = (),
+        flags: Sequence[str] = (),
+        addresses: Sequence[str] = (),
+        has_accounts: bool = False,
+    ) -> None:
+        """`addresses` go into its certificate. With `has_accounts` no pod is admitted until the controllers run."""
         self.home, self.port = home, free_port()
         self.processes: list[Process] = []
-        state = rotation.first_state(["127.0.0.1"], datetime.now(UTC))
+        state = rotation.first_state(["127.0.0.1", *addresses], datetime.now(UTC))
         folder.write(home / "pki", state.bundle, state.leaf, overwrite=False)
-        self._token = secrets.token_hex(16)
-        self._scheduler_token = secrets.token_hex(16)
-        users = f"{self._token},admin,admin,system:masters\n{self._scheduler_token},system:kube-scheduler,scheduler\n"
-        (home / "pki/tokens.csv").write_text(users)
+        self._token = self.add_user("admin", "system:masters")
+        self._scheduler_token = self.add_user("system:kube-scheduler")
         self.kubeconfig = self.write_kubeconfig("kubeconfig")
         self.client = Client(self.port, str(home / "pki/ca.crt"), self._token)
-        # It refuses every pod until a controller manager has made the namespace's default account.
-        self._flags = [f"--disable-admission-plugins={','.join(['ServiceAccount', *without_plugins])}", *flags]
+        disabled = [*without_plugins, *([] if has_accounts else ["ServiceAccount"])]
+        self._flags = [*(f"--disable-admission-plugins={each}" for each in disabled), *flags]
+
+    def add_user(self, name: str, group: str = "") -> str:
+        """Returns its token. The API server reads these only as it starts."""
+        token = secrets.token_hex(16)
+        with open(self.home / "pki/tokens.csv", "a") as tokens:
+            print(token, name, name, *filter(None, [group]), sep=",", file=tokens)
+        return token
 
     def __enter__(self) -> Self:
         try:
@@ -119,15 +133,14 @@ class ControlPlane:
             "kube-scheduler", self.write_kubeconfig("scheduler", user={"token": self._scheduler_token})
         )
 
-    def start_controllers(self, *controllers: str) -> Process:
+    def start_controllers(self, *controllers: str, flags: Sequence[str] = ()) -> Process:
         """Each acts under its own service account in kube-system, as in a real cluster."""
         return self._run_component(
             "kube-controller-manager",
             self.kubeconfig,
             f"--controllers={','.join(controllers)}",
             "--use-service-account-credentials",
-            "--kube-api-qps=500",
-            "--kube-api-burst=500",
+            *flags,
         )
 
     def kubectl(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:

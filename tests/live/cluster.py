@@ -128,11 +128,12 @@ class Cluster(contextlib.ExitStack):
 
 
 class Load:
-    """Creates pods without pause, and counts those that fail or are not patched."""
+    """Creates pods, and counts those that fail or are not patched. With a `pause` they are only dry runs."""
 
-    def __init__(self, cluster, is_patched):
+    def __init__(self, cluster, is_patched, *, pause=0, namespace=None):
         self.created, self.failures = 0, []
-        self._cluster, self._is_patched, self._namespace = cluster, is_patched, cluster.namespace()
+        self._cluster, self._is_patched, self._namespace = cluster, is_patched, namespace or cluster.namespace()
+        self._pause = pause
         self._done = threading.Event()
         self._threads = [threading.Thread(target=self._create) for _ in range(2)]
 
@@ -147,10 +148,10 @@ class Load:
             thread.join()
 
     def _create(self):
-        while not self._done.is_set():
+        while not self._done.wait(self._pause):
             try:
                 reply = self._cluster.client.create(
-                    objects.pod(name=f"load-{next(_numbers)}", namespace=self._namespace)
+                    objects.pod(name=f"load-{next(_numbers)}", namespace=self._namespace), dry_run=bool(self._pause)
                 )
                 if not (reply.ok and self._is_patched(reply.body)):
                     self.failures.append(reply.text)

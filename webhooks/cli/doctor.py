@@ -8,10 +8,9 @@ from typer import Option
 
 from webhooks.cli import options
 from webhooks.cli.terminal import emit, paint_for
-from webhooks.errors import FileError
 from webhooks.manifests.files import to_json
 from webhooks.messages.text import printable
-from webhooks.sections import load_policy, parse_policy
+from webhooks.sections import load_policy
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
@@ -28,22 +27,16 @@ def doctor(
     context: options.Context = None,
 ) -> None:
     """Check an installation, and say how to mend what is wrong. Read-only."""
-    from webhooks.cluster import inventory, last_good
+    from webhooks.cluster import inventory
     from webhooks.cluster.client import Api
     from webhooks.doctor import examine
     from webhooks.doctor.diagnosis import Diagnosis, Examination
 
     async def run(api: Api) -> list[tuple[str, Diagnosis]]:
-        try:
-            loaded = load_policy(policy) if policy else await inventory.installed_policy(api, install_namespace)
-        except FileError as refusal:
-            kept = None if policy else await last_good.read(api, install_namespace)
-            if kept is None:
-                raise
-            return await examine(
-                Examination(api, parse_policy(last_good.NAME, kept), install_namespace, namespace, refusal)
-            )
-        return await examine(Examination(api, loaded, install_namespace, namespace))
+        loaded, refusal = (
+            (load_policy(policy), None) if policy else await inventory.installed_policy(api, install_namespace)
+        )
+        return await examine(Examination(api, loaded, install_namespace, namespace, refusal))
 
     found, paint = options.with_cluster(kubeconfig, context, run), paint_for(sys.stdout)
     if output == "json":

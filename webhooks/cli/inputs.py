@@ -34,7 +34,10 @@ def policy_in(file: str, *, enforce: bool = False) -> Policy:
 async def given_or_installed(api: "Api", file: str | None, namespace: str, *, enforce: bool = False) -> Policy:
     from webhooks.cluster.inventory import installed_policy
 
-    return _ready(load_policy(file) if file else await installed_policy(api, namespace), enforce=enforce)
+    policy, refusal = (load_policy(file), None) if file else await installed_policy(api, namespace)
+    if refusal:
+        complain(f"the installed policy is refused, so this is by the last good one: {refusal.each()[0]}", "warning")
+    return _ready(policy, enforce=enforce)
 
 
 def moment(at: str | None) -> float | None:

@@ -8,7 +8,7 @@ from typer import Option
 
 from webhooks import registration
 from webhooks.cli import inputs, options
-from webhooks.cli.terminal import emit, say
+from webhooks.cli.terminal import complain, emit, say
 from webhooks.errors import UserError
 from webhooks.facts import Facts
 from webhooks.manifests.files import to_yaml
@@ -59,7 +59,8 @@ def register(
             raise UserError(f"{target} is not ready, so nothing was registered: {why}. Start it, or pass --force")
         hooks = registration.webhooks(loaded, chosen, b"", classes)
         await registrar.resume(api, install_namespace)
-        await registrar.apply(api, registrar.Wanted(loaded, chosen, hooks, trust, time.time()))
+        if refusal := await registrar.apply(api, registrar.Wanted(loaded, chosen, hooks, trust, time.time())):
+            complain(f"the cluster refuses webhooks on nodes, so they go unchecked: {refusal}", "warning")
         return say(f"Registered {target} in {api}.")
 
     if dry_run and policy:
@@ -100,12 +101,19 @@ def unregister(
             return emit(to_yaml(filter(None, found)))
         # In an emergency nobody remembers --install-namespace, and a pause in the wrong one would not hold.
         called = {client.service.namespace for client in await registrar.registered_clients(api) if client.service}
+        is_paused = False
         try:
+            if not called:
+                await registrar.ensure_namespace(api, install_namespace)
             for namespace in called or {install_namespace}:
-                await registrar.pause(api, namespace)
+                if await registrar.namespace_phase(api, namespace) == "Active":
+                    await registrar.pause(api, namespace)
+                    is_paused = True
         finally:
             await registrar.remove(api)
             say(f"The webhooks are deleted from {api}: pods and nodes are no longer checked.")
-        return say("No server registers again until you run `kube-admit register`.")
+        if is_paused:
+            return say("No server registers again until you run `kube-admit register`.")
+        return say("Their namespace is being deleted or is gone, so there is nothing to pause.")
 
     options.with_cluster(kubeconfig, context, delete)

@@ -7,6 +7,7 @@ from typing import Literal
 from webhooks.cluster.client import Api, ignoring
 from webhooks.kube import kinds
 from webhooks.kube.objects import Struct
+from webhooks.messages.text import printable
 from webhooks.registration import NAME
 
 # The API server's own limit for the newer form of Event.
@@ -35,7 +36,7 @@ async def record(
             involvedObject=about,
             type=severity,
             reason=reason,
-            message=message[:_LONGEST_MESSAGE],
+            message=printable(message)[:_LONGEST_MESSAGE],
             source={"component": NAME},
             firstTimestamp=now,
             lastTimestamp=now,

@@ -3,8 +3,9 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
+from webhooks.cluster import last_good
 from webhooks.cluster.client import Api, ApiError
-from webhooks.errors import UserError
+from webhooks.errors import FileError, UserError
 from webhooks.kube import kinds
 from webhooks.kube.custom_kinds import CustomKind
 from webhooks.kube.objects import Pod, Struct
@@ -42,7 +43,8 @@ class _ConfigMap(Struct, frozen=True):
     data: dict[str, str] = {}
 
 
-async def installed_policy(api: Api, namespace: str) -> Policy:
+async def installed_policy(api: Api, namespace: str) -> tuple[Policy, FileError | None]:
+    """The one that replicas use. If that is the last good one, the second part says why."""
     name = f"ConfigMap {namespace}/{POLICY_CONFIG_MAP}"
     try:
         found = await api.get(kinds.CONFIG_MAP, _ConfigMap, POLICY_CONFIG_MAP, namespace)
@@ -56,7 +58,12 @@ async def installed_policy(api: Api, namespace: str) -> Policy:
         raise UserError(f"you may not read {name}. Pass --policy, or ask to be in the chart's policyReaders") from None
     if found is None or "policy.yaml" not in found.data:
         raise UserError(f"no policy: there is no {name} with a policy.yaml. Pass --policy, or --install-namespace")
-    return parse_policy(name, found.data["policy.yaml"].encode())
+    try:
+        return parse_policy(name, found.data["policy.yaml"].encode()), None
+    except FileError as refusal:
+        if (kept := await last_good.read(api, namespace)) is None:
+            raise
+        return parse_policy(last_good.NAME, kept), refusal
 
 
 class _Version(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """Facts from a running cluster."""
 
 import asyncio
+import contextlib
 import functools
 import itertools
 import time
@@ -104,6 +105,7 @@ class LiveFacts:
         self.watches: dict[kinds.Kind, Watch[Fact]] = {}
         self._tasks: dict[kinds.Kind, asyncio.Task[None]] = {}
         self._reads: dict[tuple[kinds.Kind, str], tuple[float, asyncio.Task[Fact | None]]] = {}
+        self._no_rereads_until = 0.0
 
     def _changed(self, kind: kinds.Kind, name: Name, fact: Fact | None) -> None:
         if fact is None:
@@ -125,6 +127,7 @@ class LiveFacts:
         for kind in self.watches.keys() - {*wanted, *optional}:
             self._tasks.pop(kind).cancel()
             self.watches.pop(kind).forget()
+            self._facts.stale.discard(kind)
         failures = []
         for kind in FACT_TYPES:
             if kind not in self.watches and (kind in wanted or kind in optional):
@@ -138,6 +141,7 @@ class LiveFacts:
     async def _start(self, kind: kinds.Kind, *, is_optional: bool) -> None:
         watch = Watch(self._api, kind, FACT_TYPES[kind], functools.partial(self._changed, kind), seconds=self._seconds)
         watch.on_listed = functools.partial(self._facts.unread.discard, kind)
+        watch.on_broken = functools.partial(self._set_stale, kind)
         self._facts.unread.add(kind)
         try:
             with ignoring(403, when=is_optional):
@@ -146,15 +150,46 @@ class LiveFacts:
             if watch.has_listed or not is_optional:
                 self.watches[kind], self._tasks[kind] = watch, asyncio.create_task(watch.run())
 
+    def _set_stale(self, kind: kinds.Kind, is_stale: bool) -> None:
+        if is_stale:
+            self._facts.stale.add(kind)
+        else:
+            self._facts.stale.discard(kind)
+
     def close(self) -> None:
         for task in self._tasks.values():
             task.cancel()
 
-    async def read(self, missing: Iterable[tuple[kinds.Kind, str]]) -> list[Fact]:
-        """Objects that a watch may not have delivered yet."""
+    async def read(self, missing: Iterable[tuple[kinds.Kind, str]]) -> dict[tuple[kinds.Kind, str], Fact | None]:
+        """Objects that a watch may not have delivered yet. None is for one that we hold and that is gone."""
         wanted = sorted((each for each in missing if is_name(each[1])), key=lambda each: each[0] is not kinds.NAMESPACE)
-        found = await asyncio.gather(*itertools.starmap(self._read_once, wanted[:_MOST_READS]))
-        return [fact for fact in found if fact]
+        news: dict[tuple[kinds.Kind, str], Fact | None] = {}
+
+        async def read_one(kind: kinds.Kind, name: str) -> None:
+            if kind in self._facts.stale and self._facts.holds(kind, name):
+                # What we hold is the best that there is, if the API server cannot be asked.
+                with contextlib.suppress(ApiError):
+                    news[kind, name] = await self._read_again(kind, name)
+            elif found := await self._read_once(kind, name):
+                news[kind, name] = found
+
+        await asyncio.gather(*itertools.starmap(read_one, wanted[:_MOST_READS]))
+        return news
+
+    async def _read_again(self, kind: kinds.Kind, name: str) -> Fact | None:
+        """After a read that timed out none is tried for a while, or a dead link would slow every review."""
+        started = time.monotonic()
+        if started < self._no_rereads_until:
+            raise ApiError(0, "the last read timed out")
+        try:
+            found = await self._api.get(kind, FACT_TYPES[kind], name, seconds=_READ_SECONDS)
+        except ApiError:
+            if time.monotonic() - started > _READ_SECONDS / 2:
+                self._no_rereads_until = time.monotonic() + _ABSENT_SECONDS
+            raise
+        for watch in self.watches.values():
+            watch.retry_now()
+        return found
 
     async def _read_once(self, kind: kinds.Kind, name: str) -> Fact | None:
         """Reviews that ask together share a read, and one that finds nothing answers for a while."""

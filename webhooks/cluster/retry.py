@@ -39,9 +39,13 @@ async def repeat(what: str, work: Callable[[], Awaitable[float]], wake: asyncio.
             await asyncio.sleep(backoff.next())
             continue
         backoff.reset()
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(None if seconds == math.inf else seconds):
-                await wake.wait()
+        await pause(seconds, wake)
+
+
+async def pause(seconds: float, wake: asyncio.Event) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(None if seconds == math.inf else seconds):
+            await wake.wait()
 
 
 class Damper:

@@ -10,7 +10,7 @@ import aiohttp
 import msgspec
 
 from webhooks.cluster.client import Api, ApiError, Query, Status
-from webhooks.cluster.retry import Backoff
+from webhooks.cluster.retry import Backoff, pause
 from webhooks.kube.kinds import Kind
 from webhooks.kube.objects import Name, Struct, Versioned, VersionedMetadata
 from webhooks.messages import logs
@@ -63,6 +63,10 @@ class Watch(Generic[T]):
         self.kind = kind
         self.has_listed = False
         self.on_listed: Callable[[], None] | None = None
+        # It is told when changes may be going unseen, and when they no longer are.
+        self.on_broken: Callable[[bool], None] = lambda _: None
+        self._is_unreachable = False
+        self._retry = asyncio.Event()
         self._api, self._target, self._changed = api, target, changed
         self._namespace, self._query, self._seconds = namespace, query or {}, seconds
         self._known: set[Name] = set()
@@ -87,10 +91,19 @@ class Watch(Generic[T]):
                 await asyncio.sleep(_ABSENT_SECONDS)
             except Exception as error:
                 self.version = ""
+                self.on_broken(True)
+                self._is_unreachable = isinstance(error, ApiError) and error.status == 0
                 expired = isinstance(error, ApiError) and error.status == 410
                 level = logs.Level.INFO if expired else logs.Level.WARNING
                 logs.write(level, "watch failed; will list again", kind=self.kind.name, error=logs.cause(error))
-                await asyncio.sleep(self._backoff.next())
+                self._retry.clear()
+                await pause(self._backoff.next(), self._retry)
+
+    def retry_now(self) -> None:
+        """The API server has just answered someone else, so there is no need to sit out a pause."""
+        if self._is_unreachable:
+            self._is_unreachable = False
+            self._retry.set()
 
     async def list(self) -> None:
         """What we hold keeps serving until the last page shows what is gone."""
@@ -102,7 +115,7 @@ class Watch(Generic[T]):
                     listed.add(name)
                     self._known.add(name)
                     self._changed(name, item)
-                version = page.metadata.resource_version
+                version = version or page.metadata.resource_version
         except ApiError as error:
             if not await self._api.lacks(self.kind, error):
                 raise
@@ -129,12 +142,14 @@ class Watch(Generic[T]):
         }
         path, opened = self.kind.path("", self._namespace), time.monotonic()
         async with self._api.request("GET", path, query, seconds=seconds * (1 + _GRACE_SHARE) + 1) as response:
+            self.on_broken(False)
             async for line in _lines(response):
                 if not (self._decode_change and self._take_change(self._decode_change, line)):
                     self._handle(msgspec.json.decode(line, type=_Event))
                 self._confirmed = time.monotonic()
         self._confirmed = time.monotonic()
         if self._confirmed - opened < seconds / 2:
+            self.on_broken(True)
             await asyncio.sleep(self._backoff.next())
         else:
             self._backoff.reset()

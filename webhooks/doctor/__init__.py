@@ -3,20 +3,22 @@
 from collections.abc import AsyncIterator, Callable
 
 from webhooks.cluster.client import ApiError
-from webhooks.doctor import autoscalers, installation, prerequisites
+from webhooks.doctor import autoscalers, end_to_end, installation, prerequisites
 from webhooks.doctor.diagnosis import Diagnosis, Examination, warning
 
 CHECKS: dict[str, Callable[[Examination], AsyncIterator[Diagnosis]]] = {
     "policy": prerequisites.policy,
     "registration": installation.registration,
+    "escapes": installation.escapes,
     "outage": installation.outage,
     "rights": prerequisites.rights,
     "certificates": installation.certificates,
     "classes": prerequisites.classes,
     "managers": prerequisites.managers,
+    "schedulers": prerequisites.schedulers,
     "daemon-sets": prerequisites.daemon_sets,
     "autoscalers": autoscalers.autoscalers,
-    "end-to-end": installation.end_to_end,
+    "end-to-end": end_to_end.end_to_end,
 }
 
 

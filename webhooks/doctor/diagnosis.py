@@ -7,6 +7,8 @@ from webhooks.cluster.client import Api
 from webhooks.errors import FileError
 from webhooks.policy import Policy
 
+SEE_SERVER = "Check that a replica is ready, and read its log"
+
 
 @dataclass(frozen=True)
 class Examination:

@@ -4,29 +4,22 @@ from collections.abc import AsyncIterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import msgspec
+
 from certs.issuing import CertificateError, bundle_expires
 from certs.rotation import Stage
 from webhooks.cluster.certificates.secret import CertificateSecret, DamagedSecret
 from webhooks.cluster.client import ApiError
-from webhooks.cluster.configurations import registrar
-from webhooks.doctor.diagnosis import Diagnosis, Examination, failure, fine, warning
+from webhooks.cluster.configurations import fingerprint, registrar
+from webhooks.doctor.diagnosis import SEE_SERVER, Diagnosis, Examination, failure, fine, warning
 from webhooks.errors import UserError
 from webhooks.kube import kinds
-from webhooks.messages.text import plural
-from webhooks.registration import GUARD_PREFIX, NAME, PROBE, Options, Target, webhooks
+from webhooks.kube.objects import Versioned
+from webhooks.kube.selectors import Expression
+from webhooks.messages.text import listing, plural
+from webhooks.registration import GUARD_PREFIX, NAME, Options, Target, webhooks, without_nodes
 
 _REGISTER = "Run `kube-admit register`, or start the server with --register"
-_SEE_SERVER = "Check that a replica is ready, and read its log"
-_HARMLESS_POD = {
-    "containers": [
-        {
-            "name": "probe",
-            "image": "probe",
-            "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-        }
-    ],
-    "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
-}
 
 
 async def registration(exam: Examination) -> AsyncIterator[Diagnosis]:
@@ -35,14 +28,50 @@ async def registration(exam: Examination) -> AsyncIterator[Diagnosis]:
         return
     present = await registrar.registered(exam.api)
     for kind, needed in webhooks(exam.policy, Options(Target(exam.install_namespace)), b"").items():
-        if kind not in present:
+        found = present.get(kind)
+        if found and found.nodes_refused and needed != without_nodes(needed):
+            needed = without_nodes(needed)
+            yield failure(
+                f"the cluster refuses webhooks on nodes, so nodeIdentity does nothing: {found.nodes_refused}",
+                "Remove nodeIdentity from the policy. GKE Autopilot allows no such webhook",
+            )
+        if found is None:
             yield failure(f"{kind.name} {NAME} does not exist", _REGISTER)
-        elif list(map(_coverage, needed)) != [
-            _coverage(hook) for hook in present[kind].webhooks if not _is_guard(hook)
-        ]:
+        elif list(map(_coverage, needed)) != [_coverage(hook) for hook in found.webhooks if not _is_guard(hook)]:
             yield failure(f"{kind.name} {NAME} is not what this policy needs", _REGISTER)
+        elif found.written.digest and not found.is_intact:
+            yield failure(f"{kind.name} {NAME} was edited, and no replica has restored it", _REGISTER)
         else:
             yield fine(f"{kind.name} {NAME} has the {plural(len(needed), 'webhook')} that the policy needs")
+
+
+async def escapes(exam: Examination) -> AsyncIterator[Diagnosis]:
+    """What others have added to our namespace selectors, and which namespaces it hides from us."""
+    added: set[Expression] = set()
+    needed = webhooks(exam.policy, Options(Target(exam.install_namespace)), b"")
+    for kind, found in (await registrar.registered(exam.api)).items():
+        written = found.written if found.written.digest else fingerprint.of(needed[kind])
+        for hook in without_nodes(found.webhooks):
+            if found.written.digest or not _is_guard(hook):
+                added.update(msgspec.convert(each, Expression) for each in fingerprint.additions(hook, written))
+    if not added:
+        return
+    namespaces = [each.metadata async for each in exam.api.each(kinds.NAMESPACE, Versioned)]
+    judged = [each for each in namespaces if not exam.policy.exempts(each.name, exam.install_namespace)]
+    for requirement in sorted(added, key=str):
+        what = f"the requirement `{requirement}`, which was added to our webhooks"
+        remedy = (
+            "If a managed cluster added it for its own namespaces, list them in exemptNamespaces. Otherwise remove it"
+        )
+        if requirement.key in fingerprint.AKS_LABELS:
+            both = f"mutatingwebhookconfiguration,validatingwebhookconfiguration {NAME}"
+            remedy = f"On AKS, run `kubectl annotate {both} {fingerprint.AKS_OFF}=true`, and exempt what needs it"
+        if names := [each.name for each in judged if not requirement.matches(each.labels or {})]:
+            yield warning(f"no rule is applied in {listing(names, 30)}, because of {what}", remedy)
+        elif requirement.key != kinds.NAMESPACE_NAME_LABEL:
+            yield warning(f"whoever may label a namespace can take it out of the policy, because of {what}", remedy)
+        else:
+            yield fine(f"only exempt namespaces are left out by {what}")
 
 
 def _is_guard(hook: dict[str, Any]) -> bool:
@@ -103,7 +132,7 @@ async def certificates(exam: Examination) -> AsyncIterator[Diagnosis]:
     if now > state.leaf.renews + timedelta(hours=1):
         diagnose = failure if now > state.leaf.expires - timedelta(days=3) else warning
         message = f"the leaf is overdue for renewal, with its end on {state.leaf.expires:%Y-%m-%d}"
-        yield diagnose(message, f"{_SEE_SERVER}, or run `kube-admit certs rotate`")
+        yield diagnose(message, f"{SEE_SERVER}, or run `kube-admit certs rotate`")
     else:
         yield fine(
             f"the leaf expires on {state.leaf.expires:%Y-%m-%d}, and its CA on {state.authority.expires:%Y-%m-%d}"
@@ -121,35 +150,3 @@ async def certificates(exam: Examination) -> AsyncIterator[Diagnosis]:
             )
         else:
             yield fine(f"the registered caBundle trusts the leaf for {host}")
-
-
-async def end_to_end(exam: Examination) -> AsyncIterator[Diagnosis]:
-    metadata = {"generateName": "kube-admit-doctor-", "annotations": {PROBE: "doctor"}}
-    if exam.policy.pod_sections:
-        if exam.policy.exempts(exam.pod_namespace, exam.install_namespace):
-            yield warning(f"namespace {exam.pod_namespace} is exempt, so no pod was tried", "Name another with -n")
-            return
-        kind, path, body = (
-            "pod",
-            kinds.POD.path("", exam.pod_namespace),
-            kinds.POD.manifest(metadata=metadata, spec=_HARMLESS_POD),
-        )
-    elif exam.policy.sections:
-        kind, path, body = "node", kinds.NODE.path(), kinds.NODE.manifest(metadata=metadata)
-    else:
-        return
-    try:
-        warnings = await exam.api.dry_run(path, body)
-    except ApiError as error:
-        if "failed calling webhook" in str(error) and "kube-admit.io" in str(error):
-            remedy = f"{_SEE_SERVER}. `kube-admit unregister` lets pods in meanwhile"
-            yield failure(f"a dry-run {kind} failed: {str(error).rpartition('failed to call webhook: ')[2]}", remedy)
-        elif 'kube-admit.io" denied the request' in str(error):
-            yield fine(f"a dry-run {kind} reached kube-admit, and the policy denied it")
-        else:
-            yield warning(f"a dry-run {kind} was refused by something else: {error}", "Try another namespace with -n")
-        return
-    if any(PROBE in each for each in warnings):
-        yield fine(f"a dry-run {kind} went through kube-admit")
-    else:
-        yield failure(f"a dry-run {kind} was admitted without reaching kube-admit", _SEE_SERVER)

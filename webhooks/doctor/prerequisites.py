@@ -1,5 +1,6 @@
 """Whether the cluster has what the policy counts on."""
 
+import itertools
 import time
 from collections.abc import AsyncIterator, Iterator
 
@@ -10,7 +11,8 @@ from webhooks.doctor.diagnosis import Diagnosis, Examination, failure, fine, war
 from webhooks.facts import FACT_TYPES
 from webhooks.kube import kinds
 from webhooks.kube.fields import dotted
-from webhooks.kube.objects import Struct, Versioned
+from webhooks.kube.objects import Name, Struct, Versioned
+from webhooks.kube.selectors import compile_globs
 from webhooks.kube.tolerations import untolerated
 from webhooks.kube.workloads import DaemonSet
 from webhooks.messages.text import listing
@@ -35,8 +37,10 @@ async def rights(exam: Examination) -> AsyncIterator[Diagnosis]:
     if any(each.coverage.bindings_except is not None for each in exam.policy.pod_sections):
         needed.append(("get", kinds.POD))
     lacking = []
-    for verb, kind in needed:
+    for verb, kind in [*needed, ("patch", kinds.LEASE)]:
         asked = {"verb": verb, "group": kind.group, "resource": kind.resource}
+        if kind is kinds.LEASE:
+            asked |= {"namespace": namespace, "name": NAME}
         spec = {"user": f"system:serviceaccount:{namespace}:{NAME}", "resourceAttributes": asked}
         answer = await exam.api.create(kinds.SUBJECT_ACCESS_REVIEW, spec=spec)
         if not msgspec.json.decode(answer, type=_AccessReview).status.allowed:
@@ -87,6 +91,33 @@ async def managers(exam: Examination) -> AsyncIterator[Diagnosis]:
                 f"you, {user.username}, are not a manager, so you cannot release a quarantined node",
                 f"Add that user, or one of its groups ({listing(user.groups or [])}), to nodeIdentity.managers",
             )
+
+
+class _Subject(Name, frozen=True):
+    kind: str = ""
+
+
+class _Binding(Struct, frozen=True):
+    role_ref: Name
+    subjects: list[_Subject] = []
+
+
+async def schedulers(exam: Examination) -> AsyncIterator[Diagnosis]:
+    """A scheduler that we do not know must ask us about each pod, in an outage too."""
+    for section in exam.policy.pod_sections:
+        if (known := section.coverage.bindings_except) is not None:
+            users = {
+                each.name if each.kind == "User" else f"system:serviceaccount:{each.namespace}:{each.name}"
+                async for binding in exam.api.each(kinds.CLUSTER_ROLE_BINDING, _Binding)
+                if binding.role_ref.name == "system:kube-scheduler"
+                for each in binding.subjects
+                if each.kind != "Group"
+            }
+            if unknown := sorted(itertools.filterfalse(compile_globs(known), users)):
+                problem = f"{listing(unknown)} has a scheduler's role, and could bind no pod while no replica answers"
+                yield warning(problem, f"Add it to {section.id}.schedulers")
+            else:
+                yield fine("nobody with the scheduler's role waits for kube-admit")
 
 
 async def daemon_sets(exam: Examination) -> AsyncIterator[Diagnosis]:

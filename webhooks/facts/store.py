@@ -3,8 +3,7 @@
 import copy
 import sys
 from collections import ChainMap
-from collections.abc import MutableMapping
-from typing import Any
+from collections.abc import Mapping, MutableMapping
 
 from msgspec.structs import replace
 
@@ -20,6 +19,12 @@ from webhooks.kube.quantity import amounts
 from webhooks.kube.workloads import DaemonSet
 
 DEFAULT_INSTALL_NAMESPACE = "kube-admit"
+_BY_NAME = {
+    kinds.NAMESPACE: "namespaces",
+    kinds.NODE: "nodes",
+    kinds.RUNTIME_CLASS: "runtime_classes",
+    kinds.PRIORITY_CLASS: "priority_classes",
+}
 
 
 def _shared(labels: Labels | None) -> Labels:
@@ -40,6 +45,8 @@ class Facts:
         self.complete = complete
         # Kinds of which that is so although there is a cluster.
         self.unread: set[kinds.Kind] = set()
+        # Kinds whose watch is broken, so that what is held of them may be out of date.
+        self.stale: set[kinds.Kind] = set()
         self.server_user: str | None = None
         self.namespaces: MutableMapping[str, Labels] = {}
         self.nodes: MutableMapping[str, Shape] = {}
@@ -62,6 +69,10 @@ class Facts:
 
     def has_every(self, kind: kinds.Kind) -> bool:
         return self.complete and kind not in self.unread
+
+    def holds(self, kind: kinds.Kind, name: str) -> bool:
+        """For the kinds that are looked up by name."""
+        return name in getattr(self, _BY_NAME[kind])
 
     def put(self, fact: Fact) -> None:
         name = fact.metadata.name
@@ -151,18 +162,19 @@ class Facts:
         copied.global_default = self.global_default
         return copied
 
-    def overlaid(self, extra: list[Fact]) -> "Facts":
-        """These facts plus objects just read by name, for one review.
+    def overlaid(self, read: Mapping[tuple[kinds.Kind, str], Fact | None]) -> "Facts":
+        """These facts with objects just read by name, for one review. None is for one that turned out to be gone.
 
         The caches are left to the watches: a slow read could otherwise bring back what a watch has deleted.
         """
         view = copy.copy(self)
-        for table in ("namespaces", "nodes", "runtime_classes", "priority_classes"):
-            shared: MutableMapping[str, Any] = getattr(self, table)
-            setattr(view, table, ChainMap({}, shared))
-        for fact in extra:
+        view.namespaces, view.nodes = ChainMap({}, self.namespaces), ChainMap({}, self.nodes)
+        view.runtime_classes, view.priority_classes = dict(self.runtime_classes), dict(self.priority_classes)
+        for (kind, name), fact in read.items():
             if isinstance(fact, Node):
-                view.nodes[fact.metadata.name] = shape_of(fact)
-            else:
+                view.nodes[name] = shape_of(fact)
+            elif fact:
                 view.put(fact)
+            elif kind in (kinds.RUNTIME_CLASS, kinds.PRIORITY_CLASS):
+                view.remove(kind, Name(name))
         return view

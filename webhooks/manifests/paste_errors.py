@@ -5,7 +5,7 @@ import re
 ODD_SPACES = "\u00a0\u2007\u202f"
 RETYPE = "a non-breaking space (U+00A0), which YAML takes for a letter; retype it as a plain space"
 
-_MISHAPS = (
+_PASTE_ERRORS = (
     (re.compile(r"\s*(```|~~~)"), "a markdown fence; remove the lines that begin with ``` or ~~~"),
     (
         re.compile(r"(\s*|.*[,{}\[\]]\s*)(//|/\*)"),
@@ -19,7 +19,7 @@ def explained(text: str, line: int, cause: str) -> tuple[int, str]:
     """A parser notices some of these only on the line after."""
     lines = text.split("\n", line)
     for number in (line, line - 1, line - 2):
-        for pattern, words in _MISHAPS:
+        for pattern, words in _PASTE_ERRORS:
             if 0 < number <= len(lines) and pattern.match(lines[number - 1][:1000]):
                 return number, f"this line has {words} ({cause})"
     return line, cause

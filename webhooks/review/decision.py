@@ -63,7 +63,7 @@ class Decision(msgspec.Struct, frozen=True):
     # The rules that the patch comes from.
     applied: Sequence[str] = ()
     fix: Fix | None = None
-    # Objects that were looked for and not found. A server reads them live and asks again.
+    # Objects that were looked for and not found, or may be out of date. A server reads them live and asks again.
     missing: Sequence[tuple[Kind, str]] = ()
     # The pod with the patch applied, if there is one.
     patched: Pod | None = None

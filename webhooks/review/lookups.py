@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class Lookups:
-    """Notes each object that was not found, so that a server can read it live and ask again."""
+    """Notes each object that was not found or may be out of date, so that a server can read it live and ask again."""
 
     __slots__ = ("facts", "missing")
 
@@ -22,7 +22,7 @@ class Lookups:
 
     def _find(self, kind: kinds.Kind, table: Mapping[str, T], name: str) -> T | None:
         found = table.get(name)
-        if found is None:
+        if found is None or kind in self.facts.stale:
             self.missing.append((kind, name))
         return found
 

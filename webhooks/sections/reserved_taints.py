@@ -26,7 +26,8 @@ from webhooks.policy.section import Coverage, Permit, PodSection
 from webhooks.review.finding import ANY, About, Reason, Remedy, Unknown
 from webhooks.review.request import BINDING
 
-_DEFAULT_SCHEDULER = "system:kube-scheduler"
+# The second is its name on Gardener.
+_DEFAULT_SCHEDULER = ("system:kube-scheduler", "system:serviceaccount:kube-system:kube-scheduler")
 _ASK_FOR_THE_NODES = Remedy("ask your platform team to let this namespace use those nodes")
 
 
@@ -72,7 +73,7 @@ class ReservedTaints(PodSection, frozen=True):
 
     @cached_property
     def coverage(self) -> Coverage:
-        return Coverage(toleration_updates=True, bindings_except=(_DEFAULT_SCHEDULER, *self.schedulers))
+        return Coverage(toleration_updates=True, bindings_except=(*_DEFAULT_SCHEDULER, *self.schedulers))
 
     @property
     def watches(self) -> set[kinds.Kind]:

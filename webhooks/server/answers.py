@@ -9,7 +9,7 @@ import msgspec
 
 from webhooks import engine
 from webhooks.facts import Fact, Facts
-from webhooks.kube.kinds import Kind
+from webhooks.kube.kinds import NAMESPACE, Kind
 from webhooks.kube.objects import Pod, UserInfo
 from webhooks.policy import Policy
 from webhooks.review.decision import Decision
@@ -25,7 +25,7 @@ _TURN_SECONDS = 0.005
 
 
 class LiveReader(Protocol):
-    async def read(self, missing: Iterable[tuple[Kind, str]]) -> list[Fact]: ...
+    async def read(self, missing: Iterable[tuple[Kind, str]]) -> dict[tuple[Kind, str], Fact | None]: ...
     async def pod(self, namespace: str, name: str) -> Pod | None: ...
 
 
@@ -49,7 +49,7 @@ async def answer(body: bytes, phase: Phase, policy: Policy, facts: Facts, live: 
         decision = decision or wire.not_judged(envelope)
     else:
         decision = await _decide(request, policy, facts)
-        if live and (decision.missing or decision.violations):
+        if live and (decision.missing or decision.violations or facts.stale):
             decision = await _reconsider(decision, request, policy, facts, live)
     return Answer(envelope, request, decision, wire.encode(envelope.uid, request, decision, policy))
 
@@ -66,18 +66,21 @@ async def _decide(request: Request, policy: Policy, facts: Facts) -> Decision:
 
 
 async def _reconsider(decision: Decision, request: Request, policy: Policy, facts: Facts, live: LiveReader) -> Decision:
-    """A cache may be a moment behind, so ask the API server for whatever was looked for and not found."""
+    """A cache may be a moment behind, so ask the API server for whatever was not found or may be out of date."""
     if any(finding.reason.startswith(Reason.DOES_NOT_FIT) for finding in decision.violations):
         before = facts.node_changes
         await asyncio.sleep(_WATCH_LAG_SECONDS)
         if facts.node_changes != before:
             decision = await _decide(request, policy, facts)
     asked: set[tuple[Kind, str]] = set()
-    found: list[Fact] = []
+    found: dict[tuple[Kind, str], Fact | None] = {}
+    # The rules for a namespace are chosen by the labels that we hold, with no look-up to note.
+    is_doubted = NAMESPACE in facts.stale and request.namespace in facts.namespaces
+    doubted = {(NAMESPACE, request.namespace)} if is_doubted else set()
     # A namespace's labels may select a rule whose class is new too.
-    while unasked := set(decision.missing) - asked:
+    while unasked := (doubted | set(decision.missing)) - asked:
         asked |= unasked
         if news := await live.read(unasked):
-            found += news
+            found |= news
             decision = await _decide(request, policy, facts.overlaid(found))
     return decision

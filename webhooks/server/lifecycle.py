@@ -86,8 +86,11 @@ class Server:
         parts = self._fact_parts(api, live, facts, policy, watches) if live else [Job(policy.follow)]
         parts.append(source := certificates.source(settings, served, api, watches))
         if settings.register:
-            upkeep = RegistrationUpkeep(api, settings.options, policy, facts, source.trust, metrics, watches)
-            parts += [upkeep, PolicyRecord(api, settings.namespace, policy)]
+            record = PolicyRecord(api, settings.namespace, policy)
+            upkeep = RegistrationUpkeep(
+                api, settings.options, policy, facts, source.trust, metrics, watches, record.wake.set
+            )
+            parts += [upkeep, record]
             if live and settings.options.is_guarded:
                 live.listen(lambda *_: upkeep.wake.set(), kinds.RUNTIME_CLASS, kinds.PRIORITY_CLASS)
         return [*parts, watches, events], Webhook(policy, facts, metrics, live, events, keep_alive=settings.keep_alive)

@@ -5,10 +5,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from webhooks.cluster.client import Api
+from webhooks.cluster.client import Api, ignoring
 from webhooks.cluster.configurations.registrar import CONFIGURATIONS, Configuration
 from webhooks.cluster.watch import Watch, named
-from webhooks.kube.kinds import Kind
+from webhooks.kube.kinds import NAMESPACE, Kind
 from webhooks.kube.objects import Name, Versioned
 from webhooks.server.parts import Part
 
@@ -41,8 +41,10 @@ class NamedWatches(Part):
             watch = Watch(
                 self._api, kind, target, changed, namespace=namespace, query=named(name), seconds=self._seconds
             )
-            self._watches.append(watch)
-            await watch.list()
+            # A server that takes its facts from a snapshot need not have the right to list namespaces.
+            with ignoring(403, when=kind is NAMESPACE):
+                await watch.list()
+                self._watches.append(watch)
 
     async def run(self) -> None:
         await asyncio.gather(*(watch.run() for watch in self._watches))

@@ -17,11 +17,11 @@ _REMINDER_SECONDS = 1800
 
 class PolicyRecord(Part):
     def __init__(self, api: Api, namespace: str, policy: PolicyFile) -> None:
-        self._api, self._namespace, self._policy, self._changes = api, namespace, policy, policy.changes()
+        self._api, self._namespace, self._policy, self.wake = api, namespace, policy, policy.changes()
         self._told = 0
 
     async def run(self) -> None:
-        await repeat("keeping the last good policy", self._keep, self._changes)
+        await repeat("keeping the last good policy", self._keep, self.wake)
 
     async def _keep(self) -> float:
         policy = self._policy

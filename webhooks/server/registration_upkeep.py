@@ -1,12 +1,13 @@
 """`serve --register`: registers once ready, and keeps the registration whole, unless the emergency switch is on."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Awaitable, Callable
 
 from webhooks import registration
 from webhooks.cluster.client import Api, ApiError
-from webhooks.cluster.configurations import fingerprint, probe, registrar
+from webhooks.cluster.configurations import fingerprint, lease, probe, registrar
 from webhooks.cluster.configurations.registrar import Configuration
 from webhooks.cluster.retry import Damper, repeat
 from webhooks.errors import UserError
@@ -22,7 +23,14 @@ from webhooks.server.parts import Part
 from webhooks.server.policy_file import PolicyFile
 
 _IDLE_SECONDS = 60.0
-_STATES = ("pending", "registered", "paused", "missing")
+# How often to look whether the replicas that disagree with us are still there.
+_OVERRULED_SECONDS = 2.0
+_LAST_LOOK_SECONDS = 3
+_STATES = ("pending", "registered", "paused", "missing", "terminating")
+
+
+def _digest_of(present: dict[Kind, Configuration]) -> str:
+    return "-".join(each.written.digest[:16] for each in present.values())
 
 
 class RegistrationUpkeep(Part):
@@ -35,7 +43,14 @@ class RegistrationUpkeep(Part):
         trust: Callable[[], Awaitable[bytes]],
         metrics: Metrics,
         watches: NamedWatches,
+        on_taken_back: Callable[[], None],
     ) -> None:
+        self._on_taken_back, self._namespace = on_taken_back, options.target.namespace
+        self._silence = lease.Silence(api, self._namespace)
+        # The digest of what is registered, while that is what we want.
+        self._agreed: str | None = None
+        # By kind: the digests of what we want, with and without the webhooks on nodes.
+        self._digests: dict[Kind, list[str]] = {}
         self._api, self._options, self._policy, self._facts = api, options, policy, facts
         self._trust, self._metrics = trust, metrics
         self._applied: Policy | None = None
@@ -51,6 +66,7 @@ class RegistrationUpkeep(Part):
         self._enter("pending")
         self.wake = policy.changes()
         watches.wake(self.wake, kinds.CONFIG_MAP, registrar.PAUSED, options.target.namespace)
+        watches.wake(self.wake, kinds.NAMESPACE, self._namespace)
         for kind in registrar.CONFIGURATIONS:
             watches.wake(self.wake, kind, registration.NAME)
 
@@ -65,25 +81,37 @@ class RegistrationUpkeep(Part):
         """At the start a missing permission or owner is a mistake in the set-up, and stops the server."""
         await registrar.ownership(self._api, self._options)
         try:
+            await registrar.ensure_namespace(self._api, self._namespace)
             await self._keep()
         except UserError as error:
             if isinstance(error, ApiError) and error.status in (401, 403, 422):
                 raise
             logs.write(logs.Level.WARNING, "registration failed", error=str(error))
-        await repeat("registration", self._keep, self.wake)
+        await asyncio.gather(
+            repeat("registration", self._keep, self.wake), repeat("renewing the Lease", self._renew, asyncio.Event())
+        )
+
+    async def stop(self) -> None:
+        """A SIGTERM may be the first that we hear of our namespace's end."""
+        with contextlib.suppress(UserError, TimeoutError):
+            async with asyncio.timeout(_LAST_LOOK_SECONDS):
+                if self._applied and await registrar.namespace_phase(self._api, self._namespace) == "Terminating":
+                    await self._withdraw("terminating", await registrar.registered(self._api))
+
+    async def _renew(self) -> float:
+        if self._agreed:
+            await lease.renew(self._api, self._namespace, self._agreed)
+        return lease.RENEW_SECONDS if self._agreed else _OVERRULED_SECONDS
 
     async def _keep(self) -> float:
-        api, policy, namespace = self._api, self._policy.policy, self._options.target.namespace
+        api, policy = self._api, self._policy.policy
         # Read first: `unregister` pauses before it deletes, so a deletion of its is never seen without the pause.
         present = await registrar.registered(api)
-        if await registrar.is_paused(api, namespace):
-            # A write of ours may have crossed with `unregister`.
-            if self._state != "paused":
-                await registrar.remove(api, [kind for kind, each in present.items() if each.is_ours])
-            self._applied, self._last_seen = None, {}
-            self._enter("paused")
+        if why := await self._why_not_register():
+            await self._withdraw(why, present)
             return _IDLE_SECONDS
         self._last_seen |= present
+        self._agreed = None
         await self._plan(policy)
         if policy is not self._applied:
             self._enter("pending")
@@ -97,38 +125,75 @@ class RegistrationUpkeep(Part):
                 return seconds
             await self._write(policy)
             logs.write(logs.Level.WARNING, "registration restored", because=faults)
-        else:
+        elif all(self._is_wanted(kind, each) for kind, each in present.items()):
+            self._agreed = _digest_of(present)
             self._enter("registered")
+        else:
+            await self._outlast(policy, _digest_of(present))
+            return _OVERRULED_SECONDS
         return _IDLE_SECONDS
+
+    async def _why_not_register(self) -> str | None:
+        """The namespace comes first, since the right to read the pause goes with it."""
+        phase = await registrar.namespace_phase(self._api, self._namespace)
+        if phase == "Terminating" or (phase == "Absent" and self._state in ("registered", "terminating")):
+            return "terminating"
+        return "paused" if await registrar.is_paused(self._api, self._namespace) else None
+
+    async def _withdraw(self, state: str, present: dict[Kind, Configuration]) -> None:
+        # A write of ours may have crossed with `unregister`.
+        if self._state != state or state == "terminating":
+            await registrar.remove(self._api, [kind for kind, each in present.items() if each.is_ours])
+        self._applied, self._agreed, self._last_seen = None, None, {}
+        self._enter(state)
+
+    async def _outlast(self, policy: Policy, digest: str) -> None:
+        """A later replica has registered something else. That stands for as long as one that wants it runs."""
+        silence = await self._silence.seconds(digest)
+        self._enter("registered" if silence < 1.5 * lease.RENEW_SECONDS else "missing")
+        if silence > lease.LAPSE_SECONDS:
+            await self._write(policy)
+            self._on_taken_back()
+            logs.write(logs.Level.WARNING, "registration restored", because=["no replica wants what was registered"])
 
     async def _plan(self, policy: Policy) -> None:
         wanted = id(policy), self._facts.class_changes if self._options.is_guarded else 0
         if wanted != self._planned_for or policy is not self._applied:
-            self._outdated = {fingerprint.of(hooks, 0).digest for hooks in self._hooks.values()}
+            self._outdated = {digest for each in self._digests.values() for digest in each}
             # Compiling the guards of a large policy takes long enough to be felt by reviews.
             classes = self._facts.classes_only()
             self._hooks = await asyncio.to_thread(registration.webhooks, policy, self._options, b"", classes)
+            self._digests = {
+                kind: [fingerprint.of(each).digest for each in (hooks, registration.without_nodes(hooks))]
+                for kind, hooks in self._hooks.items()
+            }
             self._planned_for = wanted
+
+    def _is_wanted(self, kind: Kind, present: Configuration) -> bool:
+        return present.written.digest == self._digests[kind][bool(present.nodes_refused)]
 
     def _fault(self, kind: Kind, present: Configuration | None) -> str | None:
         """What another replica wrote for a later policy is no fault, so that two never fight."""
         if present is None:
             return f"{kind.name} was deleted"
-        written = present.written
-        if not fingerprint.is_intact(present.webhooks, written):
+        if not present.is_intact:
             return f"{kind.name} was edited"
-        if written.digest == fingerprint.of(self._hooks[kind], 0).digest:
+        written = present.written
+        if self._is_wanted(kind, present):
             return None
-        return (
-            f"{kind.name} is out of date" if written.since < self._since or written.digest in self._outdated else None
-        )
+        is_outdated = written.since < self._since or written.digest in self._outdated
+        return f"{kind.name} is out of date" if is_outdated else None
 
     async def _write(self, policy: Policy) -> None:
-        if not await registrar.is_paused(self._api, self._options.target.namespace):
+        if not await self._why_not_register():
             wanted = registrar.Wanted(policy, self._options, self._hooks, await self._trust(), self._since)
-            await registrar.apply(self._api, wanted, self._last_seen)
+            if refusal := await registrar.apply(self._api, wanted, self._last_seen):
+                logs.write(
+                    logs.Level.ERROR, "the cluster refuses webhooks on nodes, so they go unchecked", error=refusal
+                )
             self._applied = policy
             self._enter("registered")
+            self.wake.set()
 
     async def _prove_reachable(self, present: dict[Kind, Configuration]) -> None:
         """Pods fail closed, so registering a target that the API server cannot call would stop them all."""

@@ -1,11 +1,14 @@
 # Replace the URL, the branch and the image with your own.
+# Flux's objects stay out of kube-admit's namespace, so that Helm can uninstall in order while that still exists.
 apiVersion: v1
 kind: Namespace
-metadata: {name: kube-admit}
+metadata:
+  name: kube-admit
+  annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}
 ---
 apiVersion: source.toolkit.fluxcd.io/v1
 kind: GitRepository
-metadata: {name: kube-admit, namespace: kube-admit}
+metadata: {name: kube-admit, namespace: flux-system}
 spec:
   interval: 5m
   url: https://git.example.com/platform/kube-admit.git
@@ -13,7 +16,7 @@ spec:
 ---
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
-metadata: {name: kube-admit-policy, namespace: kube-admit}
+metadata: {name: kube-admit-policy, namespace: flux-system}
 spec:
   interval: 5m
   prune: true
@@ -22,9 +25,11 @@ spec:
 ---
 apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease
-metadata: {name: kube-admit, namespace: kube-admit}
+metadata: {name: kube-admit, namespace: flux-system}
 spec:
   interval: 5m
+  releaseName: kube-admit
+  targetNamespace: kube-admit
   chart:
     spec:
       chart: deploy/helm/kube-admit

@@ -93,6 +93,9 @@ class CertificateSecret:
             changes = {"metadata": {"resourceVersion": self._version}, "data": data}
             await self._api.patch(kinds.SECRET, NAME, changes, self._namespace)
         else:
+            # A namespace that was deleted under a running server is to stay deleted.
+            if self._last_good is None:
+                await registrar.ensure_namespace(self._api, self._namespace)
             await registrar.create_in(
                 self._api, kinds.SECRET, self._namespace, NAME, type="kubernetes.io/tls", data=data
             )

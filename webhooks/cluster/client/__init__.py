@@ -33,16 +33,20 @@ class ApiError(UserError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
-
-
-class Status(Struct, frozen=True):
-    code: int = 0
-    message: str = ""
+        self.warnings: list[str] = []
+        # With a 410 in mid-list: a token that goes on from there, in the cluster as it is now.
+        self.continue_token = ""
 
 
 class _ListMetadata(Struct, frozen=True):
     resource_version: str = ""
     continue_token: str = msgspec.field(default="", name="continue")
+
+
+class Status(Struct, frozen=True):
+    code: int = 0
+    message: str = ""
+    metadata: _ListMetadata = _ListMetadata()
 
 
 class Page(Struct, Generic[T], frozen=True):
@@ -123,7 +127,7 @@ class Api:
                         self._credentials.expire()
                     pause = _pause_asked_by(response)
                     if pause is None or not retries_left:
-                        raise _refusal(f"{method} {path}", response.status, await response.read())
+                        raise _refusal(f"{method} {path}", response, await response.read())
                 await asyncio.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
         except (aiohttp.ClientError, OSError) as error:
             why = f"no answer in {seconds:g} s" if isinstance(error, TimeoutError) else str(error)
@@ -161,9 +165,16 @@ class Api:
     async def pages(
         self, kind: Kind, target: type[T], namespace: str = "", query: Query | None = None
     ) -> AsyncIterator[Page[T]]:
+        """Each object comes once. Only the first page's version is sure to be no newer than any of them."""
         query = {**(query or {}), "limit": _PAGE}
         while True:
-            page = await self._call("GET", kind.path("", namespace), Page[target], query=query)  # type: ignore[valid-type]
+            try:
+                page = await self._call("GET", kind.path("", namespace), Page[target], query=query)  # type: ignore[valid-type]
+            except ApiError as error:
+                if error.status != 410 or error.continue_token in ("", query.get("continue")):
+                    raise
+                query["continue"] = error.continue_token
+                continue
             yield page
             if not page.metadata.continue_token:
                 return
@@ -184,12 +195,12 @@ class Api:
         async with self.request("POST", path, {"dryRun": "All"}, manifest) as response:
             return response.headers.getall("Warning", [])
 
-    async def apply(self, kind: Kind, name: str, manifest: object) -> None:
+    async def apply(self, kind: Kind, name: str, manifest: object, namespace: str = "") -> None:
         """Unlike a POST, this creates under an RBAC rule that is limited to the one name."""
         query = {"fieldManager": "kube-admit", "force": "true"}
         await self._call(
             "PATCH",
-            kind.path(name),
+            kind.path(name, namespace),
             msgspec.Raw,
             query=query,
             body=manifest,
@@ -212,13 +223,18 @@ class Api:
             return parsedate_to_datetime(response.headers["Date"])
 
 
-def _refusal(what: str, status: int, body: bytes) -> ApiError:
+def _refusal(what: str, response: aiohttp.ClientResponse, body: bytes) -> ApiError:
     try:
-        message = msgspec.json.decode(body, type=Status).message
+        said = msgspec.json.decode(body, type=Status)
     except msgspec.DecodeError:
-        message = body[:200].decode(errors="replace")
-    advice = {401: "the API server does not accept these credentials", 403: "missing permission"}
-    return ApiError(status, f"{advice.get(status, f'{what} failed with {status}')}: {message}")
+        said = Status(message=body[:200].decode(errors="replace"))
+    status, advice = (
+        response.status,
+        {401: "the API server does not accept these credentials", 403: "missing permission"},
+    )
+    error = ApiError(status, f"{advice.get(status, f'{what} failed with {status}')}: {said.message}")
+    error.warnings, error.continue_token = response.headers.getall("Warning", []), said.metadata.continue_token
+    return error
 
 
 @contextlib.contextmanager

@@ -1,10 +1,11 @@
 """Writes and deletes our webhook configurations, and works the emergency switch."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -14,12 +15,13 @@ from webhooks.cluster.client import Api, ApiError, ignoring
 from webhooks.cluster.configurations import fingerprint
 from webhooks.errors import UserError
 from webhooks.kube import kinds
-from webhooks.kube.objects import Struct, Versioned, VersionedMetadata
+from webhooks.kube.objects import Name, Struct, Versioned, VersionedMetadata
 from webhooks.policy import Policy
 from webhooks.registration import AWAITED_TAINTS, ENFORCING_SINCE, MANAGED_BY, NAME, RETIRED_TAINTS, Options, Target
 from webhooks.review.node_marks import decode_pending, encode_pending
 
 PAUSED = "kube-admit-paused"
+NODES_REFUSED = "kube-admit.io/nodes-refused"
 # In the order to create them: a validation may rest on a default that only the mutation gives.
 CONFIGURATIONS = (kinds.MUTATING, kinds.VALIDATING)
 
@@ -53,6 +55,15 @@ class Configuration(Struct, frozen=True):
     @property
     def written(self) -> fingerprint.Written:
         return fingerprint.recorded(self.metadata.annotations)
+
+    @property
+    def is_intact(self) -> bool:
+        return fingerprint.is_intact(self.webhooks, self.metadata.annotations)
+
+    @property
+    def nodes_refused(self) -> str | None:
+        """Why the cluster would not take its webhooks on nodes."""
+        return (self.metadata.annotations or {}).get(NODES_REFUSED)
 
     @property
     def is_ours(self) -> bool:
@@ -93,16 +104,29 @@ class Wanted:
     since: float
 
 
-async def apply(api: Api, wanted: Wanted, last_seen: Mapping[kinds.Kind, Configuration] | None = None) -> None:
-    owner = await ownership(api, wanted.options)
+async def apply(api: Api, wanted: Wanted, last_seen: Mapping[kinds.Kind, Configuration] | None = None) -> str | None:
+    """Returns why the webhooks on nodes are left out, if the cluster refuses them as GKE Autopilot does."""
+    owner, refusal = await ownership(api, wanted.options), None
     for kind in CONFIGURATIONS:
-        for attempts_left in reversed(range(5)):
-            try:
-                await _write(api, kind, wanted, owner, (last_seen or {}).get(kind))
-                break
-            except ApiError as error:
-                if error.status != 409 or not attempts_left:
-                    raise
+        write = functools.partial(_write, api, kind, wanted, owner, (last_seen or {}).get(kind))
+        try:
+            await _despite_conflicts(functools.partial(write, None))
+        except ApiError as error:
+            if (
+                error.status not in (400, 403, 422)
+                or registration.without_nodes(wanted.hooks[kind]) == wanted.hooks[kind]
+            ):
+                raise
+            refusal = str(error).partition(": ")[2][:1000]
+            await _despite_conflicts(functools.partial(write, refusal))
+    return refusal
+
+
+async def _despite_conflicts(write: Callable[[], Awaitable[None]]) -> None:
+    for attempts_left in reversed(range(5)):
+        with ignoring(409, when=attempts_left > 0):
+            await write()
+            return
 
 
 def _trust(wanted: Wanted, earlier: Configuration | None) -> bytes:
@@ -122,20 +146,44 @@ def _completed(hook: registration.Webhook, trust: bytes, others: list[dict[str, 
     )
 
 
+def _kept_additions(present: Configuration | None, keys: Sequence[str]) -> dict[str, list[fingerprint.Requirement]]:
+    """By webhook. What a managed cluster has added stays, or it would add it again and again."""
+    if present is None:
+        return {}
+    written = present.written
+    # A requirement of ours that someone has edited looks like an addition.
+    suspect = () if present.is_intact else {*keys, *written.keys}
+    return {
+        hook["name"]: [
+            each
+            for each in fingerprint.additions(hook, written)
+            if each["key"] not in suspect and fingerprint.may_stay(each, present.metadata.annotations)
+        ]
+        for hook in present.webhooks
+    }
+
+
 async def _write(
-    api: Api, kind: kinds.Kind, wanted: Wanted, owner: dict[str, object], last_seen: Configuration | None
+    api: Api,
+    kind: kinds.Kind,
+    wanted: Wanted,
+    owner: dict[str, object],
+    last_seen: Configuration | None,
+    nodes_refused: str | None,
 ) -> None:
     present = await api.get(kind, Configuration, NAME)
-    written, trust = fingerprint.of(wanted.hooks[kind], wanted.since), _trust(wanted, present or last_seen)
-    ours = {*written.keys, *(present.written.keys if present else ())}
-    # What a managed cluster has added stays, or it would add it again and again.
-    added = {
-        hook["name"]: [each for each in fingerprint.requirements(hook) if each["key"] not in ours]
-        for hook in (present.webhooks if present else ())
-    }
-    hooks = [_completed(hook, trust, added.get(hook["name"], [])) for hook in wanted.hooks[kind]]
-    history = await _history(api, wanted.policy, present or last_seen) if kind is kinds.MUTATING else {}
-    history[fingerprint.ANNOTATION] = msgspec.json.encode(written).decode()
+    earlier = present or last_seen
+    ours = registration.without_nodes(wanted.hooks[kind]) if nodes_refused else wanted.hooks[kind]
+    written, trust = fingerprint.of(ours, wanted.since), _trust(wanted, earlier)
+    added = _kept_additions(present, written.keys)
+    hooks = [_completed(hook, trust, added.get(hook["name"], [])) for hook in ours]
+    history = await _history(api, wanted.policy, earlier) if kind is kinds.MUTATING else {}
+    if nodes_refused:
+        # Otherwise every new node would be repaired, as if it had joined during an outage.
+        history[ENFORCING_SINCE] = None
+    history[NODES_REFUSED] = nodes_refused
+    history[fingerprint.AKS_OFF] = (earlier.metadata.annotations or {}).get(fingerprint.AKS_OFF) if earlier else None
+    history[fingerprint.ANNOTATION] = msgspec.json.encode(written, order="deterministic").decode()
     if present is None:
         annotations = {key: value for key, value in history.items() if value}
         await api.apply(kind, NAME, registration.configuration(kind, hooks, NAME, annotations=annotations, **owner))
@@ -180,13 +228,25 @@ async def resume(api: Api, namespace: str) -> None:
     await api.delete(kinds.CONFIG_MAP, PAUSED, namespace)
 
 
+class _Ending(Name, frozen=True):
+    deletion_timestamp: str | None = None
+
+
+class _Namespace(Struct, frozen=True):
+    metadata: _Ending
+
+
+async def namespace_phase(api: Api, namespace: str) -> Literal["Active", "Terminating", "Absent"]:
+    found = await api.get(kinds.NAMESPACE, _Namespace, namespace)
+    return "Absent" if found is None else "Terminating" if found.metadata.deletion_timestamp else "Active"
+
+
 async def ensure_namespace(api: Api, namespace: str) -> None:
     """A server outside the cluster has no chart to make it."""
-    if await api.get(kinds.NAMESPACE, Versioned, namespace) is None:
+    if await namespace_phase(api, namespace) == "Absent":
         with ignoring(409):
             await api.create(kinds.NAMESPACE, metadata={"name": namespace, "labels": MANAGED_BY})
 
 
 async def create_in(api: Api, kind: kinds.Kind, namespace: str, name: str, **fields: object) -> None:
-    await ensure_namespace(api, namespace)
     await api.create(kind, namespace, metadata={"name": name, "labels": MANAGED_BY}, **fields)

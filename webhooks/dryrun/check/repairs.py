@@ -21,6 +21,14 @@ from webhooks.manifests import files
 from webhooks.manifests.editing import Edit, Uneditable, edited
 
 
+def _quoted(name: str) -> str:
+    """As git writes an odd name, so that `git apply` and `patch` read it and it cannot start a line of its own."""
+    if name.isprintable() and '"' not in name and "\\" not in name:
+        return name
+    escaped = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in os.fsencode(name))
+    return f'"{"".join(escaped)}"'
+
+
 @dataclass(frozen=True)
 class Repair:
     file: str
@@ -31,7 +39,7 @@ class Repair:
     @property
     def diff(self) -> str:
         old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (self.before, self.after))
-        lines = difflib.unified_diff(old, new, f"a/{self.file}", f"b/{self.file}")
+        lines = difflib.unified_diff(old, new, _quoted(f"a/{self.file}"), _quoted(f"b/{self.file}"))
         return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
     def write(self) -> None:

@@ -68,8 +68,8 @@ def _report_fit(candidates: Candidates, group: Group, holding: NodeSet, *, count
         why = f"{counted} can hold the pod, such as {group.label(group.index.first(holding))}"
         context.recorder.record(candidates.section.id, True, why)
     if context.facts.unread or not context.facts.complete:
-        is_crowded = counts_daemon_sets and not context.is_daemon
-        if unknown := candidates.unknown_in_pod() or (is_crowded and candidates.unknown_daemon_sets()):
+        shares_the_node = counts_daemon_sets and not context.is_daemon
+        if unknown := candidates.unknown_in_pod() or (shares_the_node and candidates.unknown_daemon_sets()):
             context.cannot_tell(candidates.section, unknown)
 
 

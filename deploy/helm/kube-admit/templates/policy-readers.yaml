@@ -5,7 +5,7 @@ metadata:
   name: kube-admit-policy-reader
   {{- include "kube-admit.placement" $ | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [configmaps], resourceNames: {{ list "kube-admit-policy" $.Values.existingPolicyConfigMap | compact | toJson }}, verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: {{ list "kube-admit-policy" "kube-admit-last-good-policy" $.Values.existingPolicyConfigMap | compact | toJson }}, verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,0 +1,1 @@
+"""A real kubelet, containerd and kube-proxy in an emulated machine, with the image built from the Dockerfile."""

@@ -1,0 +1,49 @@
+"""The Lease by which replicas show that what is registered is still wanted by one that runs.
+
+It elects nobody. Every replica that agrees with the registration renews it, and one that disagrees only reads it.
+"""
+
+import time
+from datetime import UTC, datetime
+
+from webhooks.cluster.client import Api
+from webhooks.kube import kinds
+from webhooks.kube.objects import Struct
+from webhooks.registration import MANAGED_BY, NAME
+
+RENEW_SECONDS, LAPSE_SECONDS = 10, 30
+
+
+class _Spec(Struct, frozen=True):
+    holder_identity: str = ""
+    renew_time: str = ""
+
+
+class _Lease(Struct, frozen=True):
+    spec: _Spec = _Spec()
+
+
+async def renew(api: Api, namespace: str, digest: str) -> None:
+    spec = _Spec(digest, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}")
+    await api.apply(
+        kinds.LEASE, NAME, kinds.LEASE.manifest(metadata={"name": NAME, "labels": MANAGED_BY}, spec=spec), namespace
+    )
+
+
+class Silence:
+    """For how long nobody has renewed the Lease for a registration. Only our own clock is used."""
+
+    def __init__(self, api: Api, namespace: str) -> None:
+        self._api, self._namespace = api, namespace
+        self._seen: tuple[str, str] | None = None
+        self._since = self._last_look = 0.0
+
+    async def seconds(self, digest: str) -> float:
+        lease = await self._api.get(kinds.LEASE, _Lease, NAME, self._namespace) or _Lease()
+        now = time.monotonic()
+        seen = digest, lease.spec.renew_time if lease.spec.holder_identity == digest else ""
+        # While we could not look, its holder could probably not renew.
+        if seen != self._seen or now - self._last_look > RENEW_SECONDS:
+            self._seen, self._since = seen, now
+        self._last_look = now
+        return now - self._since

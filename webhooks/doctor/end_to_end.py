@@ -1,0 +1,77 @@
+"""What a dry run shows: whether the API server reaches us, and which policy answers."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+
+from webhooks.cluster.client import ApiError
+from webhooks.doctor.diagnosis import SEE_SERVER, Diagnosis, Examination, failure, fine, warning
+from webhooks.kube import kinds
+from webhooks.messages.text import listing
+from webhooks.registration import PROBE
+
+# Sent together, so that the API server opens connections to several replicas.
+_DRY_RUNS = 16
+_HARMLESS_POD = {
+    "containers": [
+        {
+            "name": "probe",
+            "image": "probe",
+            "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        }
+    ],
+    "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+}
+
+
+async def end_to_end(exam: Examination) -> AsyncIterator[Diagnosis]:
+    metadata = {"generateName": "kube-admit-doctor-", "annotations": {PROBE: "doctor"}}
+    if exam.policy.pod_sections:
+        if exam.policy.exempts(exam.pod_namespace, exam.install_namespace):
+            yield warning(f"namespace {exam.pod_namespace} is exempt, so no pod was tried", "Name another with -n")
+            return
+        kind, path, body = (
+            "pod",
+            kinds.POD.path("", exam.pod_namespace),
+            kinds.POD.manifest(metadata=metadata, spec=_HARMLESS_POD),
+        )
+    elif exam.policy.sections:
+        kind, path, body = "node", kinds.NODE.path(), kinds.NODE.manifest(metadata=metadata)
+    else:
+        return
+    try:
+        warnings = await exam.api.dry_run(path, body)
+    except ApiError as error:
+        if "failed calling webhook" in str(error) and "kube-admit.io" in str(error):
+            remedy = f"{SEE_SERVER}. `kube-admit unregister` lets pods in meanwhile"
+            yield failure(f"a dry-run {kind} failed: {str(error).rpartition('failed to call webhook: ')[2]}", remedy)
+        elif 'kube-admit.io" denied the request' in str(error):
+            yield fine(f"a dry-run {kind} reached kube-admit, and the policy denied it")
+            yield await _policy_in_use(exam, path, body)
+        else:
+            yield warning(f"a dry-run {kind} was refused by something else: {error}", "Try another namespace with -n")
+        return
+    if any(PROBE in each for each in warnings):
+        yield fine(f"a dry-run {kind} went through kube-admit")
+        yield await _policy_in_use(exam, path, body)
+    else:
+        yield failure(f"a dry-run {kind} was admitted without reaching kube-admit", SEE_SERVER)
+
+
+async def _policy_in_use(exam: Examination, path: str, body: object) -> Diagnosis:
+    async def answer() -> list[str]:
+        try:
+            return await exam.api.dry_run(path, body)
+        except ApiError as error:
+            return error.warnings
+
+    said = str(await asyncio.gather(*(answer() for _ in range(_DRY_RUNS))))
+    digests, wanted = set(re.findall(rf"{PROBE}: policy (\w+)", said)), exam.policy.digest
+    if not digests:
+        return warning("the replicas do not say which policy they use", "Upgrade them to this release")
+    if others := sorted(digests - {wanted}):
+        return failure(
+            f"a replica still uses another policy ({listing(others)}) than this one ({wanted})",
+            f"A kubelet takes up to two minutes to deliver an edit. If it has been longer: {SEE_SERVER.lower()}",
+        )
+    return fine(f"every replica that answered uses this policy ({wanted})")
