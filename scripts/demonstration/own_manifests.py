@@ -3,6 +3,8 @@
 import json
 from collections import Counter
 
+import msgspec
+
 from devcluster.client import Object, manifest
 from devcluster.control_plane import ControlPlane
 from devcluster.replica import Replica
@@ -12,7 +14,9 @@ from webhooks.dryrun.results import Report
 from webhooks.errors import FileError, UserError
 from webhooks.facts import FACT_KINDS
 from webhooks.kube import kinds, workloads
-from webhooks.manifests.manifest import Manifest, without_nulls
+from webhooks.kube.objects import Pod
+from webhooks.kube.patch import Draft
+from webhooks.manifests.manifest import Manifest, typed, without_nulls
 from webhooks.messages.text import printable
 from webhooks.review.request import SUBJECT_KINDS
 
@@ -47,6 +51,9 @@ def pod_of(value: Object) -> Object:
     if claims:
         others = [each for each in spec.get("volumes", ()) if each["name"] not in claims]
         spec["volumes"] = others + [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
+    if value["kind"] == kinds.DAEMON_SET.name:
+        workloads.add_daemon_tolerations(draft := Draft(typed(template, Pod)))
+        spec["tolerations"] = msgspec.to_builtins(draft.spec.tolerations)
     kept = {key: item for key, item in template.get("metadata", {}).items() if key in ("labels", "annotations")}
     owner = {key: value[key] for key in ("apiVersion", "kind")} | {"name": "owner", "uid": "owner", "controller": True}
     kept["ownerReferences"] = [owner]

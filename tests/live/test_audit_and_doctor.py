@@ -63,10 +63,10 @@ def test_audit_groups_pods_under_their_top_owner_and_writes_nothing(own_cluster)
     ]
     assert rows == [
         ("Node", "gpu-1", None, ["NodeUnverified", "TaintMissing"]),
-        ("Pod", "fine", 1, []),
+        ("Pod", "fine", 1, ["Drifted"]),
         ("Pod", "typed", 1, ["ClassNotAllowed"]),
-        ("Rollout", "canary", 1, ["ExceedsMaxPod"]),
-        ("Deployment", "web", 120, ["ExceedsMaxPod"]),
+        ("Rollout", "canary", 1, ["ExceedsMaxPod", "Drifted"]),
+        ("Deployment", "web", 120, ["ExceedsMaxPod", "Drifted"]),
     ]
     assert report["summary"]["byRule"]["requests/cap"] == {"denied": 2, "warned": 0}
     assert report["summary"]["byNamespace"] == {lab: {"denied": 2, "warned": 0}, shop: {"denied": 1, "warned": 0}}

@@ -72,7 +72,7 @@ async def audit_with(
         if isinstance(fact, Node) and not namespace:
             for each in audits:
                 each.add_node(fact)
-    inputs.tell_of_unread(facts)
+    inputs.tell_of_unread(facts, policies)
     if namespace and namespace not in facts.namespaces and facts.has_every(kinds.NAMESPACE):
         raise UserError(f"there is no namespace {namespace}")
     for policy, found in zip(policies, audits, strict=True):

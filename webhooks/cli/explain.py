@@ -55,7 +55,7 @@ def explain(
         loaded = await inputs.given_or_installed(api, policy, install_namespace, enforce=enforce)
         kind, value = await inventory.one(api, loaded, target or "", given_namespace or api.namespace)
         found_in = value.metadata.namespace
-        facts = await source.live_facts(api, lambda: {found_in} - {""}) if is_live else source.facts()
+        facts = await source.live_facts(api, [loaded], lambda: {found_in} - {""}) if is_live else source.facts([loaded])
         return [explaining.explain(ApiServer(loaded, facts, user, moment), kind, value, found_in)]
 
     if file:

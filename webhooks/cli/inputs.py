@@ -1,6 +1,6 @@
 """Getting the policy, the facts and the user that a command works with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -47,8 +47,9 @@ def moment(at: str | None) -> float | None:
         raise UserError(f"--at: {error}") from None
 
 
-def tell_of_unread(facts: Facts) -> None:
-    if unread := ", ".join(sorted(kind.resource for kind in facts.unread)):
+def tell_of_unread(facts: Facts, policies: Sequence[Policy]) -> None:
+    read = {kind for policy in policies for kind in policy.watches}
+    if unread := ", ".join(sorted(kind.resource for kind in facts.unread & read)):
         complain(f"you may not list {unread}; what rests on them is reported as UnknownFact", "warning")
 
 
@@ -72,32 +73,35 @@ class Cluster:
         if self.snapshot and self.live:
             raise UserError("--cluster and --live both supply the facts; pass one")
 
-    def facts(self, namespaces: Namespaces = set) -> Facts:
+    def facts(self, policies: Sequence[Policy], namespaces: Namespaces = set) -> Facts:
         """`namespaces` is asked only for a user who may not read them all."""
         if self.live:
-            return options.with_cluster(self.kubeconfig, self.context, lambda api: self.live_facts(api, namespaces))
+            return options.with_cluster(
+                self.kubeconfig, self.context, lambda api: self.live_facts(api, policies, namespaces)
+            )
         facts = Facts(self.install_namespace, complete=bool(self.snapshot))
         for fact in read_snapshot(self.snapshot) if self.snapshot else []:
             facts.put(fact)
         return facts
 
-    async def live_facts(self, api: "Api", namespaces: Namespaces) -> Facts:
+    async def live_facts(self, api: "Api", policies: Sequence[Policy], namespaces: Namespaces) -> Facts:
         from webhooks.cluster.live_facts import readable
 
         facts = Facts(self.install_namespace)
         async for fact in readable(api, facts, namespaces):
             facts.put(fact)
-        tell_of_unread(facts)
+        tell_of_unread(facts, policies)
         return facts
 
     def policy_and_facts(self, file: str | None, namespaces: Namespaces, *, enforce: bool) -> tuple[Policy, Facts]:
         if file:
-            return policy_in(file, enforce=enforce), self.facts(namespaces)
+            given = policy_in(file, enforce=enforce)
+            return given, self.facts([given], namespaces)
         if not self.live:
             raise UserError("no policy: pass --policy, or --live to use the installed one")
 
         async def read(api: "Api") -> tuple[Policy, Facts]:
             policy = await given_or_installed(api, None, self.install_namespace, enforce=enforce)
-            return policy, await self.live_facts(api, namespaces)
+            return policy, await self.live_facts(api, [policy], namespaces)
 
         return options.with_cluster(self.kubeconfig, self.context, read)

@@ -43,7 +43,7 @@ def lint(
         errors = error.each()
     else:
         line_of = next(files.parse(policy, data)).line_of
-        doubts = lint_policy(loaded, source.facts(), inputs.moment(at) or time.time())
+        doubts = lint_policy(loaded, source.facts([loaded]), inputs.moment(at) or time.time())
         warnings = sorted(
             (FileError(policy, line_of(each.path), str(each)) for each in doubts), key=lambda each: each.line or 0
         )
@@ -131,7 +131,7 @@ def diff(
             keep_objects=output in ("json", "yaml"),
         )
         run = Check(paths, chosen)
-        run.use(source.facts(run.namespaces))
+        run.use(source.facts(policies, run.namespaces))
         before, after = (Report.joined(run.parts(each)) for each in policies)
     else:
         before, after = options.with_cluster(kubeconfig, context, audit_both)
