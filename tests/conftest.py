@@ -1,7 +1,10 @@
 from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import HealthCheck, settings
+
+from devcluster.client import NODE_POOLS
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
@@ -14,12 +17,15 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--manifests", metavar="DIR", help="a folder of real manifests to test with, beside the examples")
     parser.addoption("--custom-kinds", metavar="DIR", help="the same, of Ray, Kubeflow and the other known kinds")
+    parser.addoption("--more-kinds", metavar="DIR", help="the same, of Spark, Flink and other kinds with no template")
+    parser.addoption("--crds", metavar="DIR", help="real CRDs to install, in the place of ones that accept any field")
+    parser.addoption("--repositories", metavar="DIR", help="a folder that holds flux2-kustomize-helm-example")
     parser.addoption("--fit-pairs", type=int, default=1000, help="how many pods the real scheduler judges")
 
 
-def _folder(config, name):
+def _folder(config, name, example=None):
     given = config.getoption(f"--{name}")
-    folder = Path(given) if given else config.rootpath / "deploy/examples" / name
+    folder = Path(given) if given else config.rootpath / "deploy/examples" / (example or name)
     assert folder.is_dir(), f"{folder} is not a folder"
     return folder.resolve()
 
@@ -32,6 +38,18 @@ def manifests_folder(request):
 @pytest.fixture(scope="session")
 def custom_kinds_folder(request):
     return _folder(request.config, "custom-kinds")
+
+
+@pytest.fixture(scope="session")
+def more_kinds_folder(request):
+    return _folder(request.config, "more-kinds", "custom-kinds")
+
+
+@pytest.fixture(scope="session")
+def node_pool_definition(request):
+    if given := request.config.getoption("--crds"):
+        return yaml.safe_load(next(Path(given).rglob("karpenter.sh_nodepools.yaml")).read_text())
+    return NODE_POOLS
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -138,7 +138,8 @@ def _custom_rules(policy: Policy, operation: str) -> list[dict[str, object]]:
     """A rule for a kind whose CRD is absent matches nothing until it is installed."""
     resources: dict[str, list[str]] = {}
     for custom in policy.custom_kinds.values():
-        resources.setdefault(custom.group, []).append(custom.resource)
+        if operation == "CREATE" or (custom.states_pods and not custom.is_busy):
+            resources.setdefault(custom.group, []).append(custom.resource)
     return [rule(operation, group, names, "*") for group, names in resources.items()]
 
 

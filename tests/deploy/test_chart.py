@@ -138,6 +138,10 @@ def test_the_values_of_a_production_chart():
     assert (template["metadata"]["labels"]["team"], template["spec"]["affinity"]) == ("a", {"nodeAffinity": {}})
     assert template["spec"]["volumes"][0]["projected"]["sources"][1]["configMap"]["name"] == "ours"
     assert objects["ConfigMap", "kube-admit-policy"]["data"] == {"configMap": "ours"}
-    assert objects["Role", "kube-admit-policy-reader"]["rules"][0]["resourceNames"] == ["kube-admit-policy", "ours"]
+    assert objects["Role", "kube-admit-policy-reader"]["rules"][0]["resourceNames"] == [
+        "kube-admit-policy",
+        "kube-admit-last-good-policy",
+        "ours",
+    ]
     assert ["from" in each for each in objects["NetworkPolicy", "kube-admit"]["spec"]["ingress"]] == [True, False]
     assert ("ConfigMap", "kube-admit-policy") not in rendered("--set=existingPolicyConfigMap=kube-admit-policy")

@@ -1,4 +1,6 @@
 import json
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -86,3 +88,13 @@ def test_json_stays_json_and_a_link_stays_a_link_to_a_file_with_its_mode(tmp_pat
 def test_a_value_from_an_anchor_leaves_the_file_alone(tmp_path, body):
     assert "comes from an anchor" in str(repair(tmp_path / "a.yaml", (HEAD + body).encode()))
     assert (tmp_path / "a.yaml").read_text() == HEAD + body
+
+
+def test_a_diff_quotes_an_odd_name_so_that_it_starts_no_line_and_git_still_applies_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = Path("a\n::error::b.yaml")
+    path.write_text(f"{HEAD}  - resources: {{requests: {{cpu: 16}}}}\n")
+    (planned,) = repairs.plan(check([str(path)], CAP, facts_of()).results)
+    assert not any(line.startswith("::") for line in planned.diff.splitlines())
+    subprocess.run(["git", "apply", "-"], input=planned.diff, text=True, check=True)
+    assert "cpu: 8" in path.read_text()

@@ -78,7 +78,7 @@ def test_fit_looks_past_passing_taints_and_sees_a_new_node_at_once(cluster):
         assert client.create(large, dry_run=True).ok
 
 
-def test_node_pools_count_whenever_karpenter_is_installed(own_cluster, tmp_path):
+def test_node_pools_count_whenever_karpenter_is_installed(own_cluster, node_pool_definition, tmp_path):
     cluster, client = own_cluster, own_cluster.client
     client.add(node("small", cpu=2, memory="8Gi"), workload("DaemonSet", pod(container(cpu=1), namespace="default")))
 
@@ -88,19 +88,23 @@ def test_node_pools_count_whenever_karpenter_is_installed(own_cluster, tmp_path)
 
     first = cluster.serve("fit: {mode: enforce}")
     assert "node small, has 2 cpu" in said(8)
-    cluster.define(NODE_POOLS)
+    cluster.define(node_pool_definition)
     client.add(node_pool(("karpenter.k8s.aws/instance-cpu", "Lt", ["17"])))
-    wait_for(lambda: not said(15), "the NodePool")
+    wait_for(lambda: not said(14), "the NodePool")
     assert first.logged("watch failed; will list again") == []
     first.stop()
     cluster.serve("fit: {mode: enforce}")
-    assert (said(15), "less 1 (default/web 1), leaves 15" in said(16), "has 16 cpu" in said(17)) == ("", True, True)
+    assert (said(14), "less 1 (default/web 1), leaves 14740m" in said(15), "has 15740m cpu" in said(16)) == (
+        "",
+        True,
+        True,
+    )
 
     (tmp_path / "snapshot.yaml").write_text(cluster.run("snapshot").stdout)
-    (tmp_path / "pod.yaml").write_text(yaml.safe_dump(pod(container(cpu=16), namespace="default")))
+    (tmp_path / "pod.yaml").write_text(yaml.safe_dump(pod(container(cpu=15), namespace="default")))
     policy = cluster.write_policy("fit: {mode: enforce}")
     checked = cluster.run("check", f"-p{policy}", f"--cluster={tmp_path / 'snapshot.yaml'}", tmp_path / "pod.yaml")
-    assert (checked.returncode, "NodePool general, 16 cpu, less 1" in checked.stdout) == (0, True)
+    assert (checked.returncode, "NodePool general, 15740m cpu, less 1" in checked.stdout) == (0, True)
 
     client.delete("CustomResourceDefinition", NODE_POOLS["metadata"]["name"])
     wait_for(lambda: "node small, has 2 cpu" in said(8), "the NodePool to go")

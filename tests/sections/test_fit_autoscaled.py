@@ -6,12 +6,14 @@ import pytest
 from devcluster.client import manifest
 from tests.support.deciding import Judge, applied, facts_of, policy_of, reasons
 from tests.support.objects import container, exists, limit_range, node, node_pool, pod, priority_class, taint, workload
-from webhooks.dryrun.pool_survey import pools_of
 from webhooks.errors import FileError
+from webhooks.facts.pool_survey import pools_of
 from webhooks.facts.shape import ANY_OR_NONE
 from webhooks.kube import kinds
 from webhooks.kube.objects import Name, Requirement
 from webhooks.manifests.files import to_yaml
+from webhooks.policy.lint import lint
+from webhooks.review.trace import Trace
 
 ENFORCE, COUNTING = "fit: {mode: enforce}", "fit: {mode: enforce, countDaemonSets: true}"
 SMALL = node("small", cpu=2, memory="8Gi", labels={"kubernetes.io/os": "linux"})
@@ -37,22 +39,78 @@ def daemons(name="agent", cpu="500m", **spec):
 
 
 @pytest.mark.parametrize(
-    ("pool", "largest"),
+    ("pool", "capacity"),
     [
-        (node_pool(limits={"cpu": 20}), 20),
         (node_pool((CPU, "In", ["4", "16"])), 16),
         (node_pool((CPU, "In", ["4", "16"]), (CPU, "NotIn", ["16"])), 4),
         (node_pool((CPU, "Lt", ["33"]), limits={"cpu": 1000}), 32),
         (node_pool((CPU, "Lte", ["33"]), (CPU, "Gt", ["2"])), 33),
         (node_pool(("karpenter.azure.com/sku-cpu", "Lt", ["9"])), 8),
-        (node_pool(limits={"nodes": 0}), 2),
-        (node_pool(taints=[taint("gpu:NoSchedule")]), 2),
     ],
 )
-def test_a_node_pool_is_as_large_as_its_limits_and_requirements_allow(pool, largest):
-    judge = Judge(ENFORCE, SMALL, pool)
-    assert outcome(judge, pod(container(cpu=largest))) == ([], [])
-    assert outcome(judge, pod(container(cpu=largest + 1))) == (["DoesNotFit"], [])
+def test_a_node_pool_holds_a_little_less_than_the_capacity_that_its_requirements_allow(pool, capacity):
+    judge, whole = Judge(ENFORCE, SMALL, pool), pod(container(cpu=capacity))
+    assert outcome(judge, pod(container(cpu=capacity - 0.5))) == ([], [])
+    assert outcome(judge, pod(container(cpu=capacity - 0.05))) == ([], ["DoesNotFit"])
+    assert outcome(judge, whole) == (["DoesNotFit"], [])
+    assert outcome(judge, applied(whole, judge.create(whole).fix.operations)) == ([], [])
+
+
+@pytest.mark.parametrize("limits", [{"cpu": 0}, {"cpu": 3}, {"nodes": 0}])
+def test_a_pools_limits_are_a_budget_and_never_deny(limits):
+    judge = Judge(ENFORCE, SMALL, node_pool((CPU, "Lt", ["33"]), limits=limits))
+    assert outcome(judge, pod(container(cpu=4))) == ([], ["DoesNotFit"])
+    assert outcome(judge, pod(container(cpu=40))) == (["DoesNotFit"], [])
+
+
+def test_a_pool_of_a_fixed_size_counts_only_until_it_has_a_node():
+    pool, large = node_pool(), pod(container(cpu=8))
+    pool["spec"]["replicas"] = 2
+    assert outcome(Judge(ENFORCE, SMALL, pool), large) == ([], ["DoesNotFit"])
+    made = node("made", cpu=4, labels={"karpenter.sh/nodepool": "general"})
+    assert outcome(Judge(ENFORCE, made, pool), large) == (["DoesNotFit"], [])
+
+
+TYPE, GPU = "node.kubernetes.io/instance-type", "nvidia.com/gpu"
+TYPED = "fit: {mode: enforce, instanceTypes: {g5.12xlarge: {cpu: 48, memory: 192Gi, nvidia.com/gpu: 4}}}"
+PINNED = node_pool((TYPE, "In", ["g5.12xlarge"]))
+
+
+@pytest.mark.parametrize(
+    ("policy", "facts"),
+    [
+        (TYPED, []),
+        (ENFORCE, [node("g", "other:NoSchedule", labels={TYPE: "g5.12xlarge"}, cpu=47, memory="180Gi", **{GPU: 4})]),
+    ],
+)
+def test_a_types_size_is_declared_or_learned_from_a_node(policy, facts):
+    judge = Judge(policy, SMALL, PINNED, *facts)
+    assert outcome(judge, pod(container(cpu=40, memory="100Gi", limits={GPU: 4}))) == ([], [])
+    assert (
+        outcome(judge, pod(container(cpu=200)))
+        == outcome(judge, pod(container(limits={GPU: 16})))
+        == (["DoesNotFit"], [])
+    )
+    assert list(lint(judge.policy, judge.facts, 0)) == []
+
+
+def test_a_type_of_unknown_size_leaves_its_pool_unbounded_and_says_so():
+    judge, huge = Judge(TYPED, SMALL, node_pool((TYPE, "In", ["g5.12xlarge", "x9.huge"]))), pod(container(cpu=200))
+    assert outcome(judge, huge) == ([], ["UnknownFact"])
+    assert "cannot judge NodePool general, since the size of x9.huge" in str(next(lint(judge.policy, judge.facts, 0)))
+    judge.create(huge, trace=(trace := Trace()))
+    assert "sets no bound on cpu, so fit cannot judge it" in trace.steps[()]["fit"].why
+
+
+@pytest.mark.parametrize("expression", [(CPU, "In", ["8"]), (CPU, "Lt", ["17"]), (TYPE, "In", ["g5.12xlarge"])])
+def test_a_pods_own_wish_for_a_size_narrows_the_pool(expression):
+    judge = Judge(TYPED, SMALL, node_pool((CPU, "Lt", ["129"])))
+    assert [outcome(judge, each)[0] for each in (needing(expression, cpu=7), needing(expression, cpu=60))] == [
+        [],
+        ["DoesNotFit"],
+    ]
+    assert outcome(judge, pod(container(cpu=60), nodeSelector={CPU: "8"}))[0] == ["DoesNotFit"]
+    assert outcome(judge, pod(container(cpu=60))) == ([], [])
 
 
 def test_an_unbounded_node_pool_never_denies_until_it_is_deleted():
@@ -69,8 +127,8 @@ def test_memory_and_gpu_requirements_bound_a_pool():
         ("karpenter.k8s.aws/instance-gpu-count", "Lt", ["5"]),
     )
     judge = Judge(ENFORCE, node_pool(*sizes))
-    assert outcome(judge, pod(container(memory="16Gi", limits={"nvidia.com/gpu": 4}))) == ([], [])
-    assert "NodePool general, has 16Gi memory" in judge.create(pod(container(memory="17Gi"))).violations[0].message
+    assert outcome(judge, pod(container(memory="13Gi", limits={"nvidia.com/gpu": 4}))) == ([], [])
+    assert "NodePool general, has 13905Mi memory" in judge.create(pod(container(memory="17Gi"))).violations[0].message
     assert outcome(judge, pod(container(limits={"nvidia.com/gpu": 5}))) == (["DoesNotFit"], [])
 
 
@@ -131,7 +189,11 @@ def test_a_choice_agrees_with_trying_every_value():
         ("node.cilium.io/agent-not-ready", ENFORCE, []),
         ("readiness.k8s.io/network", ENFORCE, []),
         ("example.com/warming-up", "fit: {mode: enforce, transientTaints: [example.com/warm*]}", []),
-        ("ours", ENFORCE, [node_pool(startupTaints=[taint("ours:NoExecute")], limits={"cpu": 1})]),
+        (
+            "ours",
+            ENFORCE,
+            [node_pool(startupTaints=[taint("ours:NoExecute")], labels={"a": "b"}, taints=[taint("x:NoSchedule")])],
+        ),
     ],
 )
 def test_a_startup_taint_does_not_hide_the_only_large_node(key, policy, pools):

@@ -2,6 +2,7 @@ import asyncio
 import json
 import signal
 import ssl
+import subprocess
 from datetime import UTC, datetime
 from unittest.mock import Mock
 
@@ -10,7 +11,7 @@ import pytest
 from certs import folder, issuing, rotation
 from certs.tls import SwappableContext
 from devcluster.processes import wait_for
-from tests.support.objects import pod
+from tests.support.objects import container, pod
 from tests.support.reviews import connection_to, post, review_of
 from webhooks.server import certificates
 from webhooks.server.metrics import Metrics
@@ -82,3 +83,20 @@ async def test_a_refused_pair_is_parsed_once(tmp_path, monkeypatch):
         await asyncio.sleep(0)
     following.cancel()
     assert parses.call_count == 1
+
+
+def test_a_log_that_nobody_reads_holds_up_no_review(own_server, tmp_path):
+    replica, cert_dir = own_server()
+    replica.stop()
+    with subprocess.Popen(replica.command, stderr=subprocess.PIPE) as replica.child:
+        try:
+            pooled, denied = (
+                connection_to(replica.ready(), cert_dir),
+                review_of(pod(container(cpu=99), name="x" * 5000)),
+            )
+            for _ in range(400):
+                pooled.request("POST", "/validate", json.dumps(denied))
+                assert b'"allowed":false' in pooled.getresponse().read()
+            assert (replica.get("/healthz")[0], replica.metric("log_lines_dropped_total") > 0) == (200, True)
+        finally:
+            replica.child.kill()

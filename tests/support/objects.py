@@ -70,6 +70,7 @@ def node(name, *taints, labels=None, annotations=None, **allocatable):
 def node_pool(*requirements, labels=None, limits=None, **spec):
     """Karpenter's. Each requirement is a key, an operator and any values."""
     spec["requirements"] = [dict(zip(("key", "operator", "values"), each, strict=False)) for each in requirements]
+    spec["nodeClassRef"] = {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}
     template = {"metadata": {"labels": labels or {}}, "spec": spec}
     return manifest("NodePool", "general", spec={"template": template, "limits": limits or {}})
 

@@ -10,9 +10,11 @@ from typer import Argument, Option
 from webhooks.cli import inputs, options, terminal
 from webhooks.cli.reporting import Output, print_asides, print_report
 from webhooks.errors import FileError, UserError
-from webhooks.facts import DEFAULT_INSTALL_NAMESPACE
+from webhooks.facts import DEFAULT_INSTALL_NAMESPACE, Facts
 from webhooks.manifests import files
 from webhooks.messages.text import plural, printable
+from webhooks.policy import Policy
+from webhooks.policy.policy_warning import PolicyWarning
 
 if TYPE_CHECKING:
     from webhooks.cluster.client import Api
@@ -43,7 +45,10 @@ def lint(
         errors = error.each()
     else:
         line_of = next(files.parse(policy, data)).line_of
-        doubts = lint_policy(loaded, source.facts([loaded]), inputs.moment(at) or time.time())
+        facts = source.facts([loaded])
+        doubts = list(lint_policy(loaded, facts, inputs.moment(at) or time.time()))
+        if live:
+            doubts += options.with_cluster(kubeconfig, context, lambda api: _preemptions(api, loaded, facts))
         warnings = sorted(
             (FileError(policy, line_of(each.path), str(each)) for each in doubts), key=lambda each: each.line or 0
         )
@@ -60,6 +65,26 @@ def lint(
             terminal.emit_lines(f"{paint(f'{label}:', colour)} {printable(str(each))}" for each in found[label])
         terminal.emit(f"{plural(len(errors), 'error')}, {plural(len(warnings), 'warning')}\n")
     raise typer.Exit(2 if errors else int(strict and bool(warnings)))
+
+
+async def _preemptions(api: "Api", policy: Policy, facts: Facts) -> list[PolicyWarning]:
+    from webhooks.cluster import inventory
+    from webhooks.cluster.client import ignoring
+    from webhooks.dryrun.ranking import SAFE_ORDER, Ranking
+
+    ranking = Ranking(facts)
+    if not (defaults := list(ranking.by_default(policy))):
+        return []
+    with ignoring(403):
+        async for pod in inventory.unfinished_pods(api):
+            ranking.add(pod)
+        found = list(ranking.by_default(policy))
+        for _, each in found:
+            if not each.at_risk:
+                terminal.say(str(each))
+        return [PolicyWarning(path, str(each), SAFE_ORDER) for path, each in found if each.at_risk]
+    problem = "you may not list pods, so it is not known how many rank below this default"
+    return [PolicyWarning(path, problem, "Run this as someone who may") for path, _ in defaults]
 
 
 @app.command("test")

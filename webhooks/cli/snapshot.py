@@ -22,8 +22,8 @@ def snapshot(
 ) -> None:
     """Print the cluster's facts, for `check --cluster`."""
     from webhooks.cluster.live_facts import list_facts
-    from webhooks.dryrun.pool_survey import pools_of
     from webhooks.facts import shape_of
+    from webhooks.facts.pool_survey import pools_of
     from webhooks.facts.snapshot import to_list
     from webhooks.manifests.files import to_json, to_yaml
 
@@ -36,7 +36,10 @@ def snapshot(
         unread: set[kinds.Kind] = set()
         found = await list_facts(api, unread)
         for kind in sorted(unread, key=lambda each: each.name):
-            complain(f"you may not list {kind.resource}, so the snapshot lacks them; only fit reads them", "warning")
+            complain(
+                f"you may not list {kind.resource}, so the snapshot lacks them; fit and rules about devices read them",
+                "warning",
+            )
         return to_list(found)
 
     listed = options.with_cluster(kubeconfig, context, survey if pools else facts)

@@ -18,6 +18,7 @@ CHECKS: dict[str, Callable[[Examination], AsyncIterator[Diagnosis]]] = {
     "schedulers": prerequisites.schedulers,
     "daemon-sets": prerequisites.daemon_sets,
     "autoscalers": autoscalers.autoscalers,
+    "plugins": end_to_end.plugins,
     "end-to-end": end_to_end.end_to_end,
 }
 

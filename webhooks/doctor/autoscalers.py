@@ -1,12 +1,16 @@
 """Whether something adds nodes that `fit` cannot foresee."""
 
-from collections.abc import AsyncIterator
+import re
+from collections.abc import AsyncIterator, Iterator, Sequence
 
 from webhooks.cluster.live_facts import each_fact
 from webhooks.doctor.diagnosis import Diagnosis, Examination, fine, warning
-from webhooks.facts import karpenter
+from webhooks.facts import Facts, karpenter
+from webhooks.facts.pool_survey import by_pool
+from webhooks.facts.shape import HOSTNAME, Shape
 from webhooks.kube import kinds
-from webhooks.kube.objects import Node, Versioned
+from webhooks.kube.objects import Node, Struct, Versioned
+from webhooks.messages.text import listing
 
 _STATUS = "cluster-autoscaler-status"
 # Keys of taints and labels that autoscalers leave on nodes.
@@ -17,6 +21,10 @@ _MARKS = {
     "spotinst.io/node-lifecycle",
     "provisioner.cast.ai/managed-by",
 }
+
+
+class _ConfigMap(Struct, frozen=True):
+    data: dict[str, str] = {}
 
 
 async def _signs(exam: Examination) -> AsyncIterator[str]:
@@ -32,13 +40,45 @@ async def _signs(exam: Examination) -> AsyncIterator[str]:
             yield f"Deployment {deployment.metadata.namespace}/{deployment.metadata.name}"
 
 
+def _undeclared(nodes: list[Shape], declared: Sequence[Shape]) -> Iterator[str]:
+    """The pools of today's nodes that no declared one is like in its labels and its cpu."""
+
+    def is_like(pool: Shape, node: Shape) -> bool:
+        sure = {key: value for key, value in pool.labels.items() if key != HOSTNAME}
+        return sure.items() <= node.labels.items() and pool.has("cpu") >= 0.9 * node.has("cpu")
+
+    for name, members in by_pool(nodes).items():
+        if not any(is_like(pool, members[0]) for pool in declared):
+            yield name
+
+
+async def _pools(exam: Examination, declared: Sequence[Shape], facts: Facts) -> Diagnosis:
+    if not (signs := [each async for each in _signs(exam)]):
+        return fine("there is no sign of an autoscaler whose pools fit cannot see")
+    status = await exam.api.get(kinds.CONFIG_MAP, _ConfigMap, _STATUS, "kube-system") or _ConfigMap()
+    groups = len(re.findall(r"(?im)^[ -]*name:", status.data.get("status", "")))
+    if not declared:
+        unseen = "its pools"
+    elif names := list(_undeclared(list(facts.nodes.values()), declared)):
+        unseen = f"the pool {listing(names)}"
+    elif groups > len(declared):
+        unseen = f"all of its {groups} node groups, with {len(declared)} declared"
+    else:
+        return fine(f"an autoscaler seems to add nodes ({signs[0]}), and each pool that shows today is declared")
+    return warning(
+        f"an autoscaler seems to add nodes ({signs[0]}), and fit cannot see {unseen}; "
+        "enforced, it would deny a pod that needs a pool with no node today",
+        "Declare the pools in fit.nodePools, starting from `kube-admit snapshot --pools`",
+    )
+
+
 async def autoscalers(exam: Examination) -> AsyncIterator[Diagnosis]:
-    if any(each.needs_declared_pools for each in exam.policy.pod_sections):
-        if signs := [each async for each in _signs(exam)]:
-            yield warning(
-                f"an autoscaler seems to add nodes ({signs[0]}), and fit cannot see its pools; "
-                "enforced, it would deny a pod that needs a pool with no node today",
-                "Declare the pools in fit.nodePools, starting from `kube-admit snapshot --pools`",
-            )
-        else:
-            yield fine("there is no sign of an autoscaler whose pools fit cannot see")
+    for section in exam.policy.pod_sections:
+        if section.declared_pools is not None:
+            facts = Facts()
+            for kind in (kinds.NODE, kinds.NODE_POOL):
+                async for fact in each_fact(exam.api, kind):
+                    facts.put(fact)
+            yield await _pools(exam, section.declared_pools, facts)
+            for each in section.lint(facts):
+                yield warning(f"{section.id} {each.problem}", each.remedy)

@@ -1,27 +1,64 @@
-"""What a dry run shows: whether the API server reaches us, and which policy answers."""
+"""What a dry run shows: which plugins the API server runs, whether it reaches us, and which policy answers."""
 
 import asyncio
 import re
 from collections.abc import AsyncIterator
 
+import msgspec
+
 from webhooks.cluster.client import ApiError
 from webhooks.doctor.diagnosis import SEE_SERVER, Diagnosis, Examination, failure, fine, warning
 from webhooks.kube import kinds
+from webhooks.kube.admission.plugins import EXTENDED_RESOURCE_TOLERATION, toleration_for
+from webhooks.kube.objects import Pod
 from webhooks.messages.text import listing
 from webhooks.registration import PROBE
 
 # Sent together, so that the API server opens connections to several replicas.
 _DRY_RUNS = 16
+_HARMLESS_CONTAINER = {
+    "name": "probe",
+    "image": "probe",
+    "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+}
 _HARMLESS_POD = {
-    "containers": [
-        {
-            "name": "probe",
-            "image": "probe",
-            "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-        }
-    ],
+    "containers": [_HARMLESS_CONTAINER],
     "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
 }
+
+
+async def _tolerates_resources(exam: Examination) -> bool:
+    """Our own namespace comes first, since no rule of ours changes or denies a pod there."""
+    wanting = _HARMLESS_CONTAINER | {"resources": {"limits": {PROBE: "1"}}}
+    body = kinds.POD.manifest(
+        metadata={"generateName": "kube-admit-doctor-"}, spec=_HARMLESS_POD | {"containers": [wanting]}
+    )
+    try:
+        stored, _ = await exam.api.dry_run(kinds.POD.path("", exam.install_namespace), body)
+    except ApiError:
+        stored, _ = await exam.api.dry_run(kinds.POD.path("", exam.pod_namespace), body)
+    return toleration_for(PROBE) in (msgspec.json.decode(stored, type=Pod).spec.tolerations or ())
+
+
+async def plugins(exam: Examination) -> AsyncIterator[Diagnosis]:
+    if not exam.policy.pod_sections:
+        return
+    try:
+        is_on, plugin = await _tolerates_resources(exam), EXTENDED_RESOURCE_TOLERATION
+    except ApiError as error:
+        yield warning(f"not checked, since a dry-run pod was refused: {error}", "Try another namespace with -n")
+        return
+    if is_on == bool(exam.policy.enforcing.tolerates_resources):
+        yield fine(f"the API server {'runs' if is_on else 'does not run'} {plugin}, as the policy takes it")
+    elif is_on:
+        yield warning(
+            f"the API server runs {plugin}, so a pod that asks for a GPU is judged otherwise than its workload",
+            f"Add this line to the policy: apiServer: {{plugins: [{plugin}]}}",
+        )
+    else:
+        yield failure(
+            f"the policy counts on {plugin}, which the API server does not run", "Remove it from apiServer.plugins"
+        )
 
 
 async def end_to_end(exam: Examination) -> AsyncIterator[Diagnosis]:
@@ -40,7 +77,7 @@ async def end_to_end(exam: Examination) -> AsyncIterator[Diagnosis]:
     else:
         return
     try:
-        warnings = await exam.api.dry_run(path, body)
+        _, warnings = await exam.api.dry_run(path, body)
     except ApiError as error:
         if "failed calling webhook" in str(error) and "kube-admit.io" in str(error):
             remedy = f"{SEE_SERVER}. `kube-admit unregister` lets pods in meanwhile"
@@ -61,7 +98,7 @@ async def end_to_end(exam: Examination) -> AsyncIterator[Diagnosis]:
 async def _policy_in_use(exam: Examination, path: str, body: object) -> Diagnosis:
     async def answer() -> list[str]:
         try:
-            return await exam.api.dry_run(path, body)
+            return (await exam.api.dry_run(path, body))[1]
         except ApiError as error:
             return error.warnings
 

@@ -66,7 +66,7 @@ async def classes(exam: Examination) -> AsyncIterator[Diagnosis]:
     listed = [each for section in exam.policy.sections for each in section.named_classes()]
     for kind in dict.fromkeys(each.kind for each in listed):
         named = {each.name for each in listed if each.kind is kind}
-        defaults = {each.name for each in listed if each.kind is kind and each.is_default}
+        defaults = {each.name for each in listed if each.kind is kind and each.default_of}
         missing = named - {each.metadata.name async for each in exam.api.each(kind, Versioned)}
         for name in sorted(missing):
             if name in defaults:

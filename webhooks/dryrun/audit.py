@@ -1,5 +1,6 @@
 """`audit`: what the policy would say if the objects in a cluster were created today."""
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from webhooks import engine
 from webhooks.dryrun.api_server import ApiServer, stored
+from webhooks.dryrun.ranking import SAFE_ORDER, Ranking
 from webhooks.dryrun.results import ExceptionUse, Notice, PodResult, Report, Result, Skipped, Verdict
 from webhooks.kube import kinds
 from webhooks.kube.objects import Metadata, Node, OwnerReference, Pod
@@ -37,7 +39,7 @@ class Audit:
         self._controllers: dict[str, OwnerReference] = {}
         # By namespace, kind, name and group.
         self._owners: dict[tuple[str, str, str, str], _Owner] = {}
-        self._skipped = 0
+        self._skipped, self._ranking = 0, Ranking(self._facts)
         self._unlisted: list[tuple[kinds.Kind, str]] = []
 
     def _is_exempt(self, metadata: Metadata) -> bool:
@@ -58,6 +60,7 @@ class Audit:
 
     def add_pod(self, pod: Pod) -> None:
         metadata = pod.metadata
+        self._ranking.add(pod)
         if stored.is_static(pod) or self._is_exempt(metadata):
             self._skipped += 1
             return
@@ -96,6 +99,10 @@ class Audit:
         for kind, why in self._unlisted:
             report.skipped.append(Skipped(api_version=kind.api_version, kind=kind.name, why=why))
             report.notices.append(Notice(None, None, f"{kind.name} of {kind.api_version} is not audited: {why}", True))
+        for _, ranked in self._ranking.by_default(self._policy):
+            if _is_wanted(rules, ranked.rule):
+                report.priorities.append(ranked)
+                report.notices += [Notice(None, None, f"{ranked}. {SAFE_ORDER}", is_grave=True)] * bool(ranked.at_risk)
         users: dict[str, list[str]] = {}
         for result in results:
             for name in {each.exception for each in (*result.findings, *result.verdict.excepted)}:
@@ -111,10 +118,12 @@ class Audit:
         return report
 
 
-def _result(key: tuple[str, str, str, str], owner: _Owner, rules: Sequence[str]) -> Result:
-    def is_wanted(rule: str) -> bool:
-        return not rules or rule in rules or rule.partition("/")[0] in rules
+def _is_wanted(rules: Sequence[str], rule: str) -> bool:
+    return not rules or rule in rules or rule.partition("/")[0] in rules
 
+
+def _result(key: tuple[str, str, str, str], owner: _Owner, rules: Sequence[str]) -> Result:
+    is_wanted = functools.partial(_is_wanted, rules)
     namespace, kind, name, _ = key
     violations, warnings, excepted = sort_out(
         each for group in owner.findings.values() for each in group if is_wanted(each.rule)

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from webhooks.dryrun.ranking import Ranked
 from webhooks.errors import FileError
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.patch import Operation
@@ -151,6 +152,7 @@ class Report:
     unlisted: Counter[str] = field(default_factory=Counter)
     is_audit: bool = False
     exceptions: list[ExceptionUse] = field(default_factory=list)
+    priorities: list[Ranked] = field(default_factory=list)
 
     @classmethod
     def joined(cls, parts: Iterable["Report"], *, counts_only: bool = False) -> "Report":

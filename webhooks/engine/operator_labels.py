@@ -1,5 +1,6 @@
-"""An operator adds labels to its pods. A violation that such a label would undo is only a warning."""
+"""Violations that a label would undo. An operator may yet add that label, and `kubectl debug` takes labels off."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from webhooks.messages.text import listing
 from webhooks.policy.context import PodContext
 from webhooks.policy.matching import PodMatch
 from webhooks.policy.rules import ExcludingRule
-from webhooks.review.finding import Finding, Outcome
+from webhooks.review.finding import Finding, Outcome, Reason
 from webhooks.review.subjects import Subject
 
 # Each costs as much as judging the pod. Labels that are left untried are taken to help, as the pods are judged anyway.
@@ -57,18 +58,59 @@ def _is_undone(finding: Finding, before: Sequence[Finding], after: Sequence[Find
     return finding.key not in standing and finding.key[1:] not in handed_on
 
 
-def softened(passes: Passes, context: PodContext, findings: list[Finding]) -> list[Finding]:
+def _undoing(passes: Passes, context: PodContext, findings: list[Finding]) -> Iterator[tuple[Finding, Labels | None]]:
+    """Each finding, with labels that would undo it if it is a denial and there are any."""
     additions = {rule: _additions(context, rule) for rule in {each.rule for each in findings if each.is_denial}}
     tried: dict[frozenset[tuple[str, str]], list[Finding]] = {}
 
-    def soften(finding: Finding) -> Finding:
+    def search(finding: Finding) -> Labels | None:
         for key, labels in additions[finding.rule].items():
             if key not in tried and len(tried) < _MOST_TRIES:
                 tried[key] = passes.judge(_labelled(context.subject, labels))
             context.budget.spend(1 + len(findings) // 8)
             if key not in tried or _is_undone(finding, findings, tried[key]):
-                why = f"(only a warning: its operator may add the label {listing(list(labels))})"
-                return replace(finding, outcome=Outcome.WARN, detail=f"{finding.detail} {why}")
-        return finding
+                return labels
+        return None
 
-    return [soften(each) if each.is_denial else each for each in findings]
+    return ((each, search(each) if each.is_denial else None) for each in findings)
+
+
+def reconsidered(passes: Passes, context: PodContext, findings: list[Finding]) -> list[Finding]:
+    metadata = context.draft.metadata
+    if context.subject.is_from_operator:
+        return _softened(passes, context, findings)
+    if context.is_template or context.is_pod_update or metadata.labels or metadata.controller:
+        return findings
+    return _with_hint_for_copies(passes, context, findings)
+
+
+def _softened(passes: Passes, context: PodContext, findings: list[Finding]) -> list[Finding]:
+    """For an operator's pod. What the operator may yet mend is only a warning."""
+
+    def soften(finding: Finding, labels: Labels | None) -> Finding:
+        if labels:
+            why = f"its operator may add the label {listing(list(labels))}"
+        elif context.subject.is_partial and finding.is_denial and _is_about_an_absence(finding, context.subject):
+            why = "its operator fills in the rest of the pod"
+        else:
+            return finding
+        return replace(finding, outcome=Outcome.WARN, detail=f"{finding.detail} (only a warning: {why})")
+
+    return list(itertools.starmap(soften, _undoing(passes, context, findings)))
+
+
+def _is_about_an_absence(finding: Finding, subject: Subject) -> bool:
+    spec = subject.pod.spec
+    unset = {"priorityClassName": not spec.priority_class_name, "runtimeClassName": not spec.runtime_class_name}
+    return finding.reason is Reason.REQUEST_MISSING or (
+        finding.reason is Reason.CLASS_NOT_ALLOWED and unset[str(finding.path[-1])]
+    )
+
+
+def _with_hint_for_copies(passes: Passes, context: PodContext, findings: list[Finding]) -> list[Finding]:
+    """For a Pod with no labels and no owner, which is what `kubectl debug --copy-to` sends."""
+    hint = " (for a copy by `kubectl debug`, pass --keep-labels)"
+    return [
+        replace(finding, detail=finding.detail + hint) if labels else finding
+        for finding, labels in _undoing(passes, context, findings)
+    ]

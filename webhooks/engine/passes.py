@@ -83,11 +83,13 @@ class Passes:
         if self._request.kind is kinds.DAEMON_SET:
             workloads.add_daemon_tolerations(draft)
         start, by_controller = draft.pod, list(draft.operations)
-        patch, refusals = chain.admit(draft, namespace, facts, lambda: self.mutate(context))
+        patch, refusals = chain.admit(
+            draft, namespace, facts, lambda: self.mutate(context), self.rules.tolerates_resources
+        )
         if patch and any(each.reason is Reason.CLASS_MISSING for each in context.findings):
             # Until the class exists `/mutate` refuses these pods, so only the plugins change them.
             plain = Draft(start)
-            refusals = chain.admit(plain, namespace, facts, lambda: True)[1]
+            refusals = chain.admit(plain, namespace, facts, lambda: True, self.rules.tolerates_resources)[1]
             return context, Created(subject, plain.pod, changes=by_controller + plain.operations, refusals=refusals)
         return context, Created(
             subject, draft.pod, patch, sources(context.changes) if patch else [], draft.operations, refusals

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from webhooks.engine import advice, operator_labels, owed_patches, updates, warn_mode
 from webhooks.engine.passes import Review, denies, rules_behind, sources, told
 from webhooks.kube import kinds
+from webhooks.kube.fields import dotted
 from webhooks.kube.objects import Pod
 from webhooks.policy.context import PodContext
 from webhooks.review.budget import OverBudget
@@ -65,12 +66,20 @@ def validate_workload(review: Review) -> Iterator[Decision | None]:
         except OverBudget:
             # The workload may pass, since each of its pods is judged.
             findings, fixes = [_too_costly(review, Outcome.WARN)], [None]
-        found += [replace(each, path=subject.locate(each.path)) for each in findings]
+        found += [_located(each, subject) for each in findings]
         all_fixes += fixes
         for passes in filter(None, (review.enforcing, review.everything)):
             passes.budget.begin_next_pod()
         yield None
     yield _decision(review, found, all_fixes, pods)
+
+
+def _located(finding: Finding, subject: Subject) -> Finding:
+    """With its path in the object. Where the pod is put together from fields, its words name those fields too."""
+    path = subject.locate(finding.path)
+    if subject.moved and len(finding.path) > 2:
+        finding = replace(finding, detail=finding.detail.replace(finding.field, dotted(path)))
+    return replace(finding, path=path)
 
 
 def _judge(review: Review, context: PodContext, old: Subject | None) -> tuple[list[Finding], Fixes]:
@@ -79,6 +88,8 @@ def _judge(review: Review, context: PodContext, old: Subject | None) -> tuple[li
     if not findings:
         return findings, []
     fixes = [] if context.is_pod_update else _fixes(context, findings)
+    if not context.subject.is_editable:
+        fixes = [None] * len(fixes)
     if old:
         before = [each for earlier in updates.baselines(old, context.subject) for each in _as_before(review, earlier)]
         findings = updates.new_or_worse(findings, before, is_template=context.is_template)
@@ -89,8 +100,8 @@ def _findings(review: Review, context: PodContext) -> list[Finding]:
     findings = review.enforcing.validate(context)
     if context.changes:
         findings = told(context.changes) + findings
-    if findings and context.subject.is_from_operator:
-        findings = operator_labels.softened(review.enforcing, context, findings)
+    if findings:
+        findings = operator_labels.reconsidered(review.enforcing, context, findings)
     if review.everything and review.request.phase is not Phase.GUARD:
         findings = findings + warn_mode.predicted_findings(review, review.everything, context, findings)
     return findings

@@ -91,8 +91,8 @@ def _predicted_findings(review: Review, everything: Passes, real: PodContext, to
         # The pod would be the same, so a section with nothing in warn mode would only repeat itself.
         context = everything.begin(subject, real.draft.pod, is_traced=is_traced)
         then = everything.validate(context, None if is_denied else policy.tried_pod_sections)
-    if then and subject.is_from_operator:
-        then = operator_labels.softened(everything, context, then)
+    if then:
+        then = operator_labels.reconsidered(everything, context, then)
     # `/mutate` has told a Pod's author of the changes.
     found = _changes(real, context) if real.is_template and policy.would_patch else []
     found += new_findings(today, then)

@@ -1,6 +1,8 @@
-"""The largest node that a Karpenter NodePool could make."""
+"""The nodes that a Karpenter NodePool could make, as far as the NodePool itself says."""
 
-from webhooks.facts.shape import ANY_OR_NONE, WELL_KNOWN_LABELS, Choice, Shape, Unsettled, future_labels
+from collections.abc import Iterable
+
+from webhooks.facts.shape import ANY_OR_NONE, INSTANCE_TYPE, WELL_KNOWN_LABELS, Choice, Shape, Unsettled, future_labels
 from webhooks.kube.autoscaling import NodePool
 from webhooks.kube.objects import Requirement, Taint
 from webhooks.kube.quantity import ONE, Amounts, amounts
@@ -23,31 +25,36 @@ _SIZE_PREFIXES = (
     "kubernetes.azure.com/sku-",
 )
 # How such a label ends: the resources that it bounds, and its unit.
-_SIZES = {"cpu": (("cpu",), 1), "memory": (("memory",), 2**20), "gpu-count": (("nvidia.com/gpu", "amd.com/gpu"), 1)}
+GPUS = ("nvidia.com/gpu", "amd.com/gpu")
+_SIZES = {"cpu": (("cpu",), 1), "memory": (("memory",), 2**20), "gpu-count": (GPUS, 1)}
 _SIZE_LABELS = {prefix + ending: size for prefix in _SIZE_PREFIXES for ending, size in _SIZES.items()}
 _NEWER_NAMES = {older: newer for newer, older in WELL_KNOWN_LABELS}
 
 
-def _choices(pool: NodePool) -> dict[str, Choice]:
+def choices_of(pool: NodePool) -> dict[str, Choice]:
     template = pool.spec.template
     given = {POOL_LABEL: pool.metadata.name} | (template.metadata.labels or {})
     if node_class := template.spec.node_class_ref:
         given[f"{node_class.group}/{node_class.kind.lower()}"] = node_class.name
-    choices: dict[str, Choice] = {}
-    for each in (
-        *(Requirement(key, "In", [value]) for key, value in given.items()),
-        *(template.spec.requirements or ()),
-    ):
+    stated = (*(Requirement(key, "In", [value]) for key, value in given.items()), *(template.spec.requirements or ()))
+    return narrowed({}, stated)
+
+
+def narrowed(choices: dict[str, Choice], requirements: Iterable[Requirement]) -> dict[str, Choice]:
+    choices = dict(choices)
+    for each in requirements:
         key = _NEWER_NAMES.get(each.key, each.key)
         choices[key] = choices.get(key, ANY_OR_NONE).narrowed(each)
     return choices
 
 
-def _sizes(pool: NodePool, choices: dict[str, Choice]) -> Amounts:
-    """`limits` bound all of the pool's nodes together, and so each one."""
-    sizes = amounts(pool.spec.limits)
-    if sizes.pop("nodes", None) == 0:
-        sizes["pods"] = 0
+def is_about_size(label: str) -> bool:
+    return label in _SIZE_LABELS or label in INSTANCE_TYPE
+
+
+def capacity(choices: dict[str, Choice]) -> Amounts:
+    """The most that the labels for an instance's size allow."""
+    sizes: Amounts = {}
     for key, (resources, unit) in _SIZE_LABELS.items():
         if key in choices and (most := choices[key].most) is not None:
             for resource in resources:
@@ -55,12 +62,23 @@ def _sizes(pool: NodePool, choices: dict[str, Choice]) -> Amounts:
     return sizes
 
 
-def pool_name(name: str) -> str:
-    return f"NodePool {name}"
+def instance_types(choices: dict[str, Choice]) -> list[str]:
+    """Empty if any type will do."""
+    choice = choices.get(INSTANCE_TYPE[0], ANY_OR_NONE)
+    return sorted((choice.values or frozenset()) - choice.excluded)
+
+
+def limits(pool: NodePool) -> Amounts:
+    """They bound all of the pool's nodes together, and so each one."""
+    sizes = amounts(pool.spec.limits)
+    if sizes.pop("nodes", None) == 0:
+        sizes["pods"] = 0
+    return sizes
 
 
 def shape_of_pool(pool: NodePool) -> Shape:
-    name, choices = pool_name(pool.metadata.name), _choices(pool)
-    labels, still_open = future_labels(name, choices)
+    """With no bound on its size."""
+    name = f"NodePool {pool.metadata.name}"
+    labels, still_open = future_labels(name, choices_of(pool))
     taints = tuple(Taint(each.key, each.value, each.effect) for each in pool.spec.template.spec.taints or ())
-    return Shape(name, labels, taints, _sizes(pool, choices), Unsettled(still_open, _PROVIDER_PREFIXES, True))
+    return Shape(name, labels, taints, {}, Unsettled(still_open, _PROVIDER_PREFIXES, True))

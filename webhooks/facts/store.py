@@ -7,7 +7,6 @@ from collections.abc import Mapping, MutableMapping
 
 from msgspec.structs import replace
 
-from webhooks.facts.karpenter import pool_name, shape_of_pool
 from webhooks.facts.node_index import NodeStore, next_version
 from webhooks.facts.shape import Shape
 from webhooks.facts.table import Fact
@@ -51,13 +50,12 @@ class Facts:
         self.namespaces: MutableMapping[str, Labels] = {}
         self.nodes: MutableMapping[str, Shape] = {}
         self.node_index = NodeStore()
-        self.node_pools = NodeStore()
-        self._pool_startup_taints: dict[str, list[Taint]] = {}
+        self.node_pools: dict[str, NodePool] = {}
         self.startup_taints = frozenset[tuple[str, str]]()
         self.daemon_sets: dict[tuple[str, str], DaemonSet] = {}
         # By DeviceClass: the extended resource that claims on it can serve.
         self.claimed_resources: dict[str, str | None] = {}
-        self.node_changes = self.class_changes = 0
+        self.node_changes = self.class_changes = self.pool_changes = 0
         # It changes with every fact that a pod's admission can depend on, and so not with nodes.
         self.version = next_version()
         self.runtime_classes: MutableMapping[str, RuntimeClass] = {}
@@ -82,9 +80,9 @@ class Facts:
             case DaemonSet():
                 self.daemon_sets[fact.metadata.namespace, name] = fact.trimmed()
             case NodePool():
-                self.node_pools.put(shape_of_pool(fact))
-                self._set_startup_taints(name, fact.spec.template.spec.startup_taints)
-                self.node_changes += 1
+                if fact != self.node_pools.get(name):
+                    self.node_pools[name] = fact
+                    self._pools_changed()
             case DeviceClass():
                 self.claimed_resources[name] = fact.spec.extended_resource_name
             case Namespace():
@@ -117,8 +115,8 @@ class Facts:
             case kinds.DAEMON_SET:
                 self.daemon_sets.pop((name.namespace, name.name), None)
             case kinds.NODE_POOL:
-                self.node_pools.remove(pool_name(name.name))
-                self._set_startup_taints(name.name, None)
+                self.node_pools.pop(name.name, None)
+                self._pools_changed()
             case kinds.DEVICE_CLASS:
                 self.claimed_resources.pop(name.name, None)
             case kinds.NAMESPACE:
@@ -135,11 +133,10 @@ class Facts:
             case kinds.LIMIT_RANGE:
                 self._set_limit_range(name, None)
 
-    def _set_startup_taints(self, pool: str, taints: list[Taint] | None) -> None:
-        self._pool_startup_taints.pop(pool, None)
-        if taints:
-            self._pool_startup_taints[pool] = taints
-        self.startup_taints = frozenset(each.identity for held in self._pool_startup_taints.values() for each in held)
+    def _pools_changed(self) -> None:
+        self.node_changes, self.pool_changes = self.node_changes + 1, next_version()
+        specs = (pool.spec.template.spec for pool in self.node_pools.values())
+        self.startup_taints = frozenset(each.identity for spec in specs for each in spec.startup_taints or ())
 
     def _choose_global_default(self) -> None:
         """A race can leave two. The API server then takes the lower."""

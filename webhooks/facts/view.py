@@ -6,6 +6,7 @@ from typing import Protocol
 from webhooks.facts.node_index import NodeIndex
 from webhooks.facts.shape import Shape
 from webhooks.kube import kinds
+from webhooks.kube.autoscaling import NodePool
 from webhooks.kube.objects import Labels, LimitRange, PriorityClass, RuntimeClass
 from webhooks.kube.workloads import DaemonSet
 
@@ -30,7 +31,9 @@ class FactsView(Protocol):
     @property
     def node_index(self) -> NodeIndex: ...
     @property
-    def node_pools(self) -> NodeIndex: ...
+    def node_pools(self) -> Mapping[str, NodePool]: ...
+    @property
+    def pool_changes(self) -> int: ...
     @property
     def startup_taints(self) -> frozenset[tuple[str, str]]: ...
     @property

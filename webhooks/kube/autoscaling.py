@@ -29,6 +29,8 @@ class NodeClaimTemplate(Struct, frozen=True):
 class NodePoolSpec(Struct, frozen=True):
     template: NodeClaimTemplate = NodeClaimTemplate()
     limits: ResourceList | None = None
+    # Given for a pool of a fixed size, which no pod makes grow.
+    replicas: int | None = None
 
 
 class NodePool(Struct, frozen=True):

@@ -1,9 +1,37 @@
-"""The custom kinds that hold pod templates, and where they hold them. A new kind is one row of `KNOWN`.
+"""How a custom kind says what pods it makes. `known_kinds` has a row of this for each kind.
 
 In a path, `[*]` is every item of a list and `*` is every value of a mapping.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 from webhooks.kube.objects import Struct
+
+# From the object and the mapping at `Parts.at`: a container's resources, and the field that sets each resource.
+Arithmetic = Callable[[dict[str, Any], dict[str, Any]], tuple[dict[str, Any], dict[str, str]]]
+
+
+class Parts(Struct, frozen=True):
+    """Where a kind states pieces of a pod that its operator puts together.
+
+    Paths start at `at`, or at the top of the object if they begin with `$.`.
+    """
+
+    at: str
+    # Each leads to a container's resources. There is such a container if the mapping that would hold them exists.
+    containers: tuple[str, ...] = ("resources",)
+    init_containers: tuple[str, ...] = ()
+    # The name of a container whose mapping is `at` itself. Another of that name is merged into it.
+    main: str = "main"
+    # Mappings that may hold nodeSelector, tolerations, priorityClassName and the like. A later one wins.
+    scheduling: tuple[str, ...] = ("",)
+    # Fields that, where they are given, set sizes in a way that cannot be followed. A row may have only these.
+    unless: tuple[str, ...] = ()
+    # Whether sizes that are left out come from another object.
+    needs_sizes: bool = False
+    # For an operator that works the main container's size out.
+    arithmetic: Arithmetic | None = None
 
 
 class CustomKind(Struct, frozen=True):
@@ -15,45 +43,16 @@ class CustomKind(Struct, frozen=True):
     pod_specs: tuple[str, ...] = ()
     wrapped: tuple[str, ...] = ()
     is_namespaced: bool = True
+    parts: tuple[Parts, ...] = ()
+    # Whether its templates are only a start, which the operator or another object completes.
+    is_partial: bool = False
+    # Fields of a PodSpec that a template which lacks them takes from the mapping that holds its list.
+    inherits: tuple[str, ...] = ()
+    # Why some or all of its pods are never judged.
+    not_judged: str = ""
+    # Whether its controller rewrites it so often that updates are not worth asking about.
+    is_busy: bool = False
 
-
-_TEMPLATE = ("spec.template",)
-_ANALYSIS = ("spec.metrics[*].provider.job.spec.template",)
-_LEADER_AND_WORKER = ("spec.leaderWorkerTemplate.leaderTemplate", "spec.leaderWorkerTemplate.workerTemplate")
-
-
-def _ray_cluster(at: str) -> tuple[str, ...]:
-    return f"{at}.headGroupSpec.template", f"{at}.workerGroupSpecs[*].template"
-
-
-def _ray_job(at: str) -> tuple[str, ...]:
-    return *_ray_cluster(f"{at}.rayClusterSpec"), f"{at}.submitterPodTemplate"
-
-
-KNOWN = (
-    CustomKind("argoproj.io", "Rollout", "rollouts", _TEMPLATE),
-    CustomKind("argoproj.io", "Experiment", "experiments", ("spec.templates[*].template",)),
-    CustomKind("argoproj.io", "AnalysisRun", "analysisruns", _ANALYSIS),
-    CustomKind("argoproj.io", "AnalysisTemplate", "analysistemplates", _ANALYSIS),
-    CustomKind("argoproj.io", "ClusterAnalysisTemplate", "clusteranalysistemplates", _ANALYSIS, is_namespaced=False),
-    CustomKind("jobset.x-k8s.io", "JobSet", "jobsets", ("spec.replicatedJobs[*].template.spec.template",)),
-    CustomKind("leaderworkerset.x-k8s.io", "LeaderWorkerSet", "leaderworkersets", _LEADER_AND_WORKER),
-    CustomKind("ray.io", "RayCluster", "rayclusters", _ray_cluster("spec")),
-    CustomKind("ray.io", "RayJob", "rayjobs", _ray_job("spec")),
-    CustomKind("ray.io", "RayService", "rayservices", _ray_cluster("spec.rayClusterConfig")),
-    CustomKind("ray.io", "RayCronJob", "raycronjobs", _ray_job("spec.jobTemplate")),
-    CustomKind("kubeflow.org", "PyTorchJob", "pytorchjobs", ("spec.pytorchReplicaSpecs.*.template",)),
-    CustomKind("kubeflow.org", "TFJob", "tfjobs", ("spec.tfReplicaSpecs.*.template",)),
-    CustomKind("kubeflow.org", "XGBoostJob", "xgboostjobs", ("spec.xgbReplicaSpecs.*.template",)),
-    CustomKind("kubeflow.org", "PaddleJob", "paddlejobs", ("spec.paddleReplicaSpecs.*.template",)),
-    CustomKind("kubeflow.org", "JAXJob", "jaxjobs", ("spec.jaxReplicaSpecs.*.template",)),
-    CustomKind("kubeflow.org", "MPIJob", "mpijobs", ("spec.mpiReplicaSpecs.*.template",)),
-    CustomKind("workload.codeflare.dev", "AppWrapper", "appwrappers", wrapped=("spec.components[*].template",)),
-    CustomKind("batch.volcano.sh", "Job", "jobs", ("spec.tasks[*].template",)),
-    CustomKind("keda.sh", "ScaledJob", "scaledjobs", ("spec.jobTargetRef.template",)),
-    CustomKind("serving.knative.dev", "Service", "services", _TEMPLATE),
-    CustomKind("apps.kruise.io", "CloneSet", "clonesets", _TEMPLATE),
-    CustomKind("apps.kruise.io", "StatefulSet", "statefulsets", _TEMPLATE),
-    CustomKind("apps.kruise.io", "DaemonSet", "daemonsets", _TEMPLATE),
-    CustomKind("apps.openshift.io", "DeploymentConfig", "deploymentconfigs", _TEMPLATE),
-)
+    @property
+    def states_pods(self) -> bool:
+        return bool(self.templates or self.pod_specs or self.wrapped or self.parts)

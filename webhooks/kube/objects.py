@@ -168,6 +168,8 @@ class PodSpec(Struct, frozen=True):
     scheduler_name: str | None = None
     scheduling_gates: list[Present] | None = None
     host_network: bool | None = None
+    resource_claims: list[Present] | None = None
+    scheduling_group: Present | None = None
     service_account_name: str | None = None
     # The older spelling, which the API server still honours.
     service_account: str | None = None

@@ -87,6 +87,11 @@ def is_bytes(resource: str) -> bool:
     return resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
 
 
+def is_millibytes(quantity: Quantity) -> bool:
+    """Whether an amount of bytes has `m` where `Mi` must have been meant."""
+    return str(quantity).endswith("m") and 0 < milli(quantity) < 2**20 * ONE
+
+
 def _decimal(value: int, *, exponent_form: bool = False) -> str:
     exponent = -3 if value else 0
     while value and value % 1000 == 0:

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from webhooks.kube import names
 from webhooks.kube.custom_kinds import CustomKind
 from webhooks.kube.fields import FieldError
-from webhooks.kube.kinds import Kind
+from webhooks.kube.kinds import DEVICE_CLASS, Kind
+from webhooks.policy.api_server import ApiServerSettings
 from webhooks.policy.exceptions import PolicyException
 from webhooks.policy.matching import Compiled
 from webhooks.policy.policy_warning import PolicyWarning
@@ -37,6 +38,7 @@ class Policy(Compiled, frozen=True, kw_only=True):
     annotate_pods: bool = False
     exceptions: tuple[PolicyException, ...] = ()
     workload_kinds: tuple[WorkloadKind, ...] = ()
+    api_server: ApiServerSettings | None = None
 
     def __post_init__(self) -> None:
         check_distinct(self.workload_kinds)
@@ -82,12 +84,12 @@ class Policy(Compiled, frozen=True, kw_only=True):
     def enforcing(self) -> RuleSet:
         """The policy as if nothing in warn mode had been written."""
         sections = (each.limited_to(self.enforced_ids) for each in self.sections)
-        return RuleSet(sections, self.exceptions, self.exempt_namespaces, is_in_force=True)
+        return RuleSet(sections, self.exceptions, self.exempt_namespaces, self.api_server, is_in_force=True)
 
     @cached_property
     def everything(self) -> RuleSet:
         """The policy as if every warn were enforce."""
-        return RuleSet(self.sections, self.exceptions, self.exempt_namespaces, is_in_force=False)
+        return RuleSet(self.sections, self.exceptions, self.exempt_namespaces, self.api_server, is_in_force=False)
 
     @cached_property
     def tried_sections(self) -> tuple[Section, ...]:
@@ -135,13 +137,15 @@ class Policy(Compiled, frozen=True, kw_only=True):
                 yield PolicyWarning(
                     ("exemptNamespaces", index), "exempts every namespace", "Narrow it, or use mode: warn"
                 )
+        yield from self.api_server.warnings() if self.api_server else ()
         for section in self.sections:
             for warning in section.warnings():
                 yield replace(warning, path=(section.id, *warning.path))
 
     @property
     def watches(self) -> set[Kind]:
-        return {kind for section in self.sections for kind in section.watches}
+        devices = {DEVICE_CLASS} if self.everything.names_devices else set()
+        return {kind for section in self.sections for kind in section.watches} | devices
 
     def exempt(self, install_namespace: str) -> tuple[str, ...]:
         return "kube-system", install_namespace, *self.exempt_namespaces

@@ -82,7 +82,7 @@ class ClassField(msgspec.Struct, frozen=True):
     def named_by(self, rules: Sequence[ClassRule]) -> Iterator[NamedClass]:
         for index, rule in enumerate(rules):
             if rule.default:
-                yield NamedClass(self.kind, rule.default, ("rules", index, "default"), is_default=True)
+                yield NamedClass(self.kind, rule.default, ("rules", index, "default"), rule.id)
             for position, name in enumerate(rule.allowed or ()):
                 if name and name != rule.default:
                     yield NamedClass(self.kind, name, ("rules", index, "allowed", position))

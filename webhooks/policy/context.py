@@ -122,6 +122,8 @@ class PodContext(PodView):
         if selected is None:
             self.undecided.append(rule)
             self.cannot_tell(rule, self.unknown_labels)
+        elif not selected and rule.match and rule.match.names_devices and (unknown := rule.match.unknown_devices(self)):
+            self.cannot_tell(rule, unknown)
         return selected
 
     def _record_matches(self, recorder: Recorder, section: RuleList[R_co], *, first_only: bool) -> None:
@@ -206,7 +208,7 @@ class PodContext(PodView):
         """What an unknown fact could decide is never a denial, and never a silent pass."""
         if unknown.matters_in_warn_mode or self.rules.is_in_force:
             advice = "the cluster's facts do not hold that" if self.facts.complete else "pass --cluster or --live"
-            detail = f"cannot be judged without {unknown.what}; {advice}"
+            detail = f"cannot be judged without {unknown.what}" + f"; {advice}" * unknown.can_be_supplied
             self.warn(scope, Reason.UNKNOWN_FACT, detail, unknown.path, (unknown.what,))
 
     def changed(

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from webhooks.facts import FactsView
-from webhooks.kube import cel, classes, names, pod_cel
+from webhooks.kube import cel, classes, devices, names, pod_cel
+from webhooks.kube.admission.plugins import toleration_for
 from webhooks.kube.kinds import NAMESPACE_NAME_LABEL
 from webhooks.kube.selectors import Expression
 from webhooks.policy import Policy
@@ -58,10 +59,21 @@ def _guards(policy: Policy, facts: FactsView) -> Iterator[Guard]:
     for name, runtime_class in sorted(facts.runtime_classes.items()):
         pods = Pods(holds=f"{pod_cel.text_field('runtimeClassName')} == {cel.quoted(name)}")
         grants.append(StandingGrant(pods, classes.tolerations(runtime_class)))
+    if policy.enforcing.tolerates_resources:
+        grants += [wider for grant in grants for wider in _with_resource_tolerations(grant)]
+    if policy.enforcing.names_devices:
+        # A condition cannot see which resource a DeviceClass stands for.
+        yield Guard("devices", keeps=cel.negated(pod_cel.is_requesting([f"{devices.PREFIX}*"])))
     for section in policy.enforcing.pod_sections:
         for guard in section.guards(facts, grants):
             if guard.keeps != cel.TRUE:
                 yield replace(guard, spared=[*guard.spared, *_excepted(guard, section.id, policy)])
+
+
+def _with_resource_tolerations(grant: StandingGrant) -> Iterator[StandingGrant]:
+    for key in dict.fromkeys(each.key for each in grant.tolerations if names.is_extended_resource(each.key)):
+        pods = replace(grant.pods, holds=cel.all_of(grant.pods.holds, pod_cel.is_requesting([key])))
+        yield StandingGrant(pods, [*grant.tolerations, toleration_for(key)])
 
 
 def _excepted(guard: Guard, section: str, policy: Policy) -> Iterator[Pods]:

@@ -6,9 +6,13 @@ import msgspec
 from msgspec.structs import replace
 
 from webhooks.facts import FactsView
+from webhooks.facts.karpenter import shape_of_pool
+from webhooks.facts.transient_taints import TransientTaints
 from webhooks.kube import kinds
 from webhooks.kube.fields import FieldPath
+from webhooks.kube.objects import Taint
 from webhooks.kube.quantity import ONE, is_bytes, milli
+from webhooks.messages.text import nearest
 from webhooks.policy import Policy
 from webhooks.policy.exceptions import expiry_warnings
 from webhooks.policy.matching import PodMatch
@@ -23,12 +27,13 @@ def lint(policy: Policy, facts: FactsView, now: float) -> Iterator[PolicyWarning
     yield from policy.warnings()
     for section in policy.sections:
         own = [*section.lint(facts), *_missing_classes(section, facts), *_idle_permits(section, policy)]
+        own += _absent_taints(section, policy, facts)
         own += _shadowed(section, policy.enforced_ids) if isinstance(section, PodSection) else ()
         yield from (replace(warning, path=(section.id, *warning.path)) for warning in own)
     for path, value in _parts(policy, ()):
         if isinstance(value, PodMatch):
             yield from _about_match(path, value, facts)
-        elif isinstance(value, dict) and path[-1] in _AMOUNT_FIELDS:
+        elif isinstance(value, dict) and (path[-1] in _AMOUNT_FIELDS or path[-2:-1] == ("instanceTypes",)):
             for name, quantity in value.items():
                 if is_bytes(name) and str(quantity)[-1].isdigit() and 0 < milli(quantity) < 2**20 * ONE:
                     yield PolicyWarning(
@@ -47,6 +52,9 @@ def _parts(value: object, path: FieldPath) -> Iterator[tuple[FieldPath, object]]
     if isinstance(value, msgspec.Struct):
         for name, key in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True):
             yield from _parts(getattr(value, name), (*path, key))
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _parts(item, (*path, key))
     elif isinstance(value, tuple):
         for index, item in enumerate(value):
             yield from _parts(item, (*path, index))
@@ -58,6 +66,19 @@ def _missing_classes(section: Section, facts: FactsView) -> Iterator[PolicyWarni
         if facts.has_every(each.kind) and each.name not in existing:
             problem = f"{each.kind.name} {each.name} does not exist"
             yield PolicyWarning(each.path, problem, "Create it, or correct the name")
+
+
+def _absent_taints(section: Section, policy: Policy, facts: FactsView) -> Iterator[PolicyWarning]:
+    if not (facts.has_every(kinds.NODE) and facts.has_every(kinds.NODE_POOL) and (facts.nodes or facts.node_pools)):
+        return
+    shapes = (*facts.nodes.values(), *map(shape_of_pool, facts.node_pools.values()))
+    known = {taint.key for each in shapes for taint in each.taints}
+    known |= {key for key, _ in facts.startup_taints} | {key for each in policy.sections for key in each.given_taints()}
+    for path, key in section.expected_taints():
+        if key not in known and not TransientTaints()(Taint(key)):
+            near = nearest(key, known)
+            remedy = f"Did you mean {near}?" if near else "Check its spelling, unless the pool has scaled to zero"
+            yield PolicyWarning(path, f"no node and no pool has the taint {key}, so nothing is reserved", remedy)
 
 
 def _idle_permits(section: Section, policy: Policy) -> Iterator[PolicyWarning]:

@@ -3,13 +3,14 @@
 import itertools
 from functools import cached_property
 
-from msgspec.structs import fields
+from msgspec.structs import fields, replace
 
 from webhooks.kube import kinds, names
 from webhooks.kube.fields import FieldError
 from webhooks.kube.objects import Labels
 from webhooks.kube.selectors import Expression, Glob, LabelSelector, Strict, compile_globs
 from webhooks.messages.text import listing
+from webhooks.review.finding import Unknown
 from webhooks.review.pod_view import PodView
 
 Globs = tuple[str, ...]
@@ -62,6 +63,15 @@ class PodMatch(Match, frozen=True):
     @cached_property
     def reads_pod(self) -> bool:
         return bool(self.pod_selector or self.service_accounts or self.requesting)
+
+    @cached_property
+    def names_devices(self) -> bool:
+        return any("/" in glob or glob.startswith("*") for glob in self.requesting or ())
+
+    def unknown_devices(self, pod: PodView) -> Unknown | None:
+        """Given if it would select the pod, should that get a device which cannot be counted."""
+        unknown = pod.unknown_devices(self._resource_glob)
+        return unknown if unknown and replace(self, requesting=None).selects(pod) is not False else None
 
     @cached_property
     def reads_namespace_labels(self) -> bool:

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from webhooks.kube.admission.plugins import EXTENDED_RESOURCE_TOLERATION
 from webhooks.kube.objects import Labels
 from webhooks.kube.selectors import compile_globs
+from webhooks.policy.api_server import ApiServerSettings
 from webhooks.policy.context import PodContext
 from webhooks.policy.exceptions import ExceptionIndex, PolicyException
 from webhooks.policy.matching import PodMatch
@@ -24,6 +26,7 @@ class RuleSet:
         sections: Iterable[Section],
         exceptions: Sequence[PolicyException],
         exempt_namespaces: Sequence[str],
+        api_server: ApiServerSettings | None,
         *,
         is_in_force: bool,
     ) -> None:
@@ -32,6 +35,8 @@ class RuleSet:
         self.pod_sections = [each for each in self.sections if isinstance(each, PodSection)]
         self.node_sections = [each for each in self.sections if isinstance(each, NodeSection)]
         self.is_in_force = is_in_force
+        # Whether the API server runs ExtendedResourceToleration. None if the policy does not say.
+        self.tolerates_resources = EXTENDED_RESOURCE_TOLERATION in api_server.plugins if api_server else None
         self.exceptions = ExceptionIndex(exceptions)
         self.may_skip_patches = any(each.skip_patch for each in exceptions)
         # The sections whose patches a pod must not start without.
@@ -40,6 +45,10 @@ class RuleSet:
         ]
         self.startup_taints = frozenset(each for section in self.node_sections for each in section.startup_taints())
         self._rules = {rule.id: rule for section in self.pod_sections for rule in section.all_rules}
+        # Whether a rule or an exception is about a resource that a DeviceClass could serve.
+        self.names_devices = any(each.match.names_devices for each in exceptions) or any(
+            rule.names_devices for rule in self._rules.values() if isinstance(rule, ExcludingRule)
+        )
         self._is_exempt = compile_globs(["kube-system", *exempt_namespaces])
         self._by_namespace: dict[str, tuple[Labels | None, Candidates]] = {}
         # Most namespaces get the same rules as many others.

@@ -64,6 +64,10 @@ class ExcludingRule(Rule, frozen=True):
         """Each match among its settings."""
         yield from self.exclude
 
+    @property
+    def names_devices(self) -> bool:
+        return any(match.names_devices for match in self.matches())
+
     def selects(self, pod: PodView) -> bool | None:
         """None when the answer rests on namespace labels that cannot be known."""
         excluded = [match.selects(pod) for match in self.exclude]

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 from msgspec.structs import replace
 
 from webhooks.facts import FactsView
+from webhooks.facts.shape import Shape
 from webhooks.kube import kinds
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.objects import Node, Struct, Taint, UserInfo
@@ -36,7 +37,8 @@ class NamedClass(Struct, frozen=True):
     name: str
     # From the section.
     path: FieldPath
-    is_default: bool = False
+    # The rule whose default it is.
+    default_of: str = ""
 
 
 class Section(Scope, frozen=True):
@@ -91,6 +93,14 @@ class Section(Scope, frozen=True):
         """The classes that should exist, for `policy lint` and `doctor`."""
         return ()
 
+    def given_taints(self) -> Iterable[str]:
+        """The keys of the taints that it puts on nodes, or declares them to have."""
+        return ()
+
+    def expected_taints(self) -> Iterable[tuple[FieldPath, str]]:
+        """The keys that some node or pool should have, each with its path from the section."""
+        return ()
+
     def restrictions(self) -> Iterable[str]:
         return ()
 
@@ -137,9 +147,9 @@ class PodSection(Section, frozen=True):
         return True
 
     @property
-    def needs_declared_pools(self) -> bool:
-        """Whether it would misjudge pods beside an autoscaler that it was not told of."""
-        return False
+    def declared_pools(self) -> Sequence[Shape] | None:
+        """Given if it would misjudge pods beside an autoscaler whose pools are not among these."""
+        return None
 
     def unpatch(self, context: PodContext) -> None:
         """Take off the draft what `mutate` must have put there."""

@@ -10,6 +10,9 @@ mode: warn
 # Globs such as "openshift-*" work.
 exemptNamespaces: []
 
+# EKS, GKE and AKS run this plugin. `kube-admit doctor` says whether yours does.
+# apiServer: {plugins: [ExtendedResourceToleration]}
+
 # Have each patched pod name the rules that patched it, in the annotation kube-admit.io/applied.
 annotatePods: false
 
@@ -45,6 +48,7 @@ runtimeClass:
 #       tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
 
 # Give pods a PriorityClass. The first matching rule applies.
+# Pods that already run keep their priority. `kube-admit audit` counts those that a default could preempt.
 priority:
   rules: []
   # For example:

@@ -8,7 +8,7 @@ from typing import Literal
 from webhooks.kube import names
 from webhooks.kube.fields import FieldError, FieldPath
 from webhooks.kube.objects import Taint, Toleration
-from webhooks.kube.quantity import ONE, ResourceList, is_bytes, milli
+from webhooks.kube.quantity import ResourceList, is_bytes, is_millibytes
 from webhooks.kube.resources import check_quantities
 from webhooks.policy.matching import Compiled
 
@@ -70,7 +70,7 @@ def check_resources(resources: ResourceList, path: FieldPath) -> None:
             names.check_resource(name, (*path, name))
         if not any(map(str.isdigit, str(quantity))):
             raise FieldError((*path, name), f"{quantity!r} has no number")
-        if is_bytes(name) and str(quantity).endswith("m") and milli(quantity) < 2**20 * ONE:
+        if is_bytes(name) and is_millibytes(quantity):
             raise FieldError((*path, name), f"'m' means thousandths of a byte; did you mean '{str(quantity)[:-1]}Mi'?")
 
 

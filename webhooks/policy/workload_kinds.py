@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from typing import Literal
 
 from webhooks.kube import kinds, names
-from webhooks.kube.custom_kinds import KNOWN, CustomKind
+from webhooks.kube.custom_kinds import CustomKind
 from webhooks.kube.fields import FieldError
+from webhooks.kube.known_kinds import KNOWN
 from webhooks.kube.selectors import Strict
 
 _STEP = r"(?:[\w-]+|\*)(?:\[\*\])*"
@@ -19,6 +21,7 @@ class WorkloadKind(Strict, frozen=True, kw_only=True):
     group: str
     kind: str
     resource: str = ""
+    scope: Literal["Namespaced", "Cluster"] = "Namespaced"
     templates: tuple[str, ...] = ()
     pod_specs: tuple[str, ...] = ()
     ignore: bool = False
@@ -54,6 +57,14 @@ def table_of(entries: Sequence[WorkloadKind]) -> dict[tuple[str, str], CustomKin
     for entry in entries:
         table.pop((entry.group, entry.kind), None)
         if not entry.ignore:
-            row = CustomKind(entry.group, entry.kind, entry.resource, entry.templates, entry.pod_specs)
+            row = CustomKind(
+                entry.group,
+                entry.kind,
+                entry.resource,
+                entry.templates,
+                entry.pod_specs,
+                (),
+                entry.scope == "Namespaced",
+            )
             table[entry.group, entry.kind] = row
     return table

@@ -43,6 +43,9 @@ class Reason(enum.StrEnum):
     UNREADABLE_TEMPLATE = "UnreadableTemplate"
     NOT_RENDERED = "NotRendered"
     TOO_COSTLY = "TooCostly"
+    NOT_JUDGED = "NotJudged"
+    NOT_PATCHED = "NotPatched"
+    FRACTIONAL_BYTES = "FractionalBytes"
     DUPLICATE_KEY = "DuplicateKey"
 
 
@@ -66,6 +69,8 @@ class Unknown(msgspec.Struct, frozen=True, gc=False):
     path: FieldPath = ()
     # False for what every object would draw alike from a rule that is only in warn mode.
     matters_in_warn_mode: bool = True
+    # False for what no snapshot and no cluster would tell.
+    can_be_supplied: bool = True
 
 
 class Remedy(msgspec.Struct, frozen=True):

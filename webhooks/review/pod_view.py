@@ -1,8 +1,8 @@
 """What can be read of the pod under review."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from webhooks.kube import kinds, resources
+from webhooks.kube import devices, kinds, resources
 from webhooks.kube.objects import Labels, LimitRange, PodSpec
 from webhooks.kube.patch import Draft
 from webhooks.kube.quantity import Amounts
@@ -23,7 +23,8 @@ class PodView:
         self.draft = draft
         self.is_template = request.kind is not kinds.POD
         self.is_pod_update = request.old_object is not None and not self.is_template
-        self._requested: tuple[PodSpec, Amounts] | None = None
+        # The draft's spec when it was last counted, that spec as counted, and its effective request.
+        self._counted: tuple[PodSpec, PodSpec, Amounts] | None = None
 
     @property
     def is_daemon_set(self) -> bool:
@@ -40,13 +41,35 @@ class PodView:
     def limit_ranges(self) -> Sequence[LimitRange]:
         return self.facts.limit_ranges.get(self.request.namespace, ())
 
+    def _count(self) -> tuple[PodSpec, PodSpec, Amounts]:
+        spec, classes = self.draft.spec, self.facts.claimed_resources
+        if self._counted is None or self._counted[0] is not spec:
+            counted = devices.counted(spec, classes) if classes else spec
+            self._counted = spec, counted, resources.effective_request(counted)
+        return self._counted
+
+    @property
+    def counted_spec(self) -> PodSpec:
+        """The draft's, with a request for a DeviceClass counted as one for its extended resource too."""
+        return self._count()[1]
+
     @property
     def requested(self) -> Amounts:
         """The draft's effective request."""
-        spec = self.draft.spec
-        if self._requested is None or self._requested[0] is not spec:
-            self._requested = spec, resources.effective_request(spec)
-        return self._requested[1]
+        return self._count()[2]
+
+    def unknown_devices(self, is_named: Callable[[str], object]) -> Unknown | None:
+        """Given if the pod may get, in a way that cannot be counted, a device that a rule `is_named` for."""
+        has_claims, classes = self.draft.spec.resource_claims, self.facts.claimed_resources
+        is_known = self.facts.has_every(kinds.DEVICE_CLASS)
+        if has_claims and (not is_known or any(map(is_named, devices.servable(classes)))):
+            return Unknown(
+                "the devices that its resourceClaims bring", ("spec", "resourceClaims"), can_be_supplied=False
+            )
+        for name in () if is_known else self.requested:
+            if name.startswith(devices.PREFIX) and name.removeprefix(devices.PREFIX) not in classes:
+                return Unknown(f"DeviceClass {name.removeprefix(devices.PREFIX)}", ("spec", "containers"))
+        return None
 
     def namespace_labels(self) -> Labels | None:
         return self.lookups.namespace_labels(self.request.namespace)
@@ -55,6 +78,11 @@ class PodView:
     def unknown_labels(self) -> Unknown:
         name = self.request.namespace
         return Unknown(f"the labels of namespace {name}" if name else "the namespace that its pods will run in")
+
+    @property
+    def its_limit_ranges(self) -> str:
+        name = self.request.namespace
+        return f"the LimitRanges of namespace {name}" if name else "the LimitRanges of its pods' namespace"
 
     def unknown_runtime_class(self) -> Unknown | None:
         """Given if the pod names a class that may exist, and bring overhead, a selector and tolerations."""
@@ -72,6 +100,5 @@ class PodView:
             return None
         for place, container in resources.containers(self.draft.spec):
             if resource not in resources.container_requests(container):
-                what = f"the LimitRanges of namespace {self.request.namespace}"
-                return Unknown(what, resources.request_path(place, resource))
+                return Unknown(self.its_limit_ranges, resources.request_path(place, resource))
         return None

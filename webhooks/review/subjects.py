@@ -1,6 +1,7 @@
 """The pods that an object is, or would create."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import msgspec
 
@@ -20,9 +21,21 @@ class Subject(msgspec.Struct, frozen=True, gc=False):
     is_bare: bool = False
     # Whether an operator makes the pod, which may add labels and containers and choose the scheduler.
     is_from_operator: bool = False
+    # Whether the operator may also fill in requests and classes that are absent here.
+    is_partial: bool = False
+    # Whether the pod is written out in the object, so that a patch to it is a patch to the object.
+    is_editable: bool = True
+    # For fields of the pod that are written somewhere else in the object: where that is, and the template with them.
+    moved: Mapping[FieldPath, FieldPath] = {}
+    template: dict[str, Any] | None = None
 
     def locate(self, path: FieldPath) -> FieldPath:
         """From a field of the pod to that field in the object."""
+        for length in range(len(path), 0, -1) if self.moved else ():
+            if path[:length] in self.moved:
+                return (*self.moved[path[:length]], *path[length:])
+        if not self.is_editable:
+            return self.path
         if not self.is_bare:
             return (*self.path, *path)
         return (*self.path, *path[1:]) if path[:1] == ("spec",) else self.path
@@ -31,7 +44,7 @@ class Subject(msgspec.Struct, frozen=True, gc=False):
 class CustomWorkload(msgspec.Struct, frozen=True):
     metadata: Metadata
     subjects: Sequence[Subject]
-    # A warning for each template that could not be read.
+    # A warning for each pod that could not be read or foreseen.
     faults: Sequence[Finding] = ()
 
 

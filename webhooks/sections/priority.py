@@ -12,7 +12,7 @@ from webhooks.policy.context import PodContext
 from webhooks.policy.guard import Guard, StandingGrant
 from webhooks.policy.rules import Scope
 from webhooks.policy.section import NamedClass, PodSection
-from webhooks.review.finding import Unknown
+from webhooks.review.finding import Reason, Unknown
 
 _FIELD = ClassField(kinds.PRIORITY_CLASS, "priorityClassName", "priority_class_name")
 
@@ -37,7 +37,7 @@ class Priority(PodSection, frozen=True):
         if not (rule or self.acts_alone) or context.skips_patch(scope):
             return
         chosen = _chosen_name(context)
-        default = None if chosen or rule is None else rule.default
+        default = None if chosen or rule is None or draft.spec.scheduling_group else rule.default
         name = default or draft.spec.priority_class_name
         if not name:
             classes.set_priority(draft, context.facts.global_default or classes.NO_PRIORITY_CLASS)
@@ -56,6 +56,12 @@ class Priority(PodSection, frozen=True):
             return
         rule, name = context.first(self), context.draft.spec.priority_class_name or ""
         default = rule.default if rule else None
+        if rule and default and context.draft.spec.scheduling_group and not _chosen_name(context):
+            detail = (
+                f"a pod must have the priority of its schedulingGroup, so it does not get {default}. Set it in both"
+            )
+            context.warn(rule, Reason.NOT_PATCHED, detail, _FIELD.path)
+            default = None
         if name and (rule or self.acts_alone) and not context.lookups.priority_class(name):
             # On a template or offline, a default that we could not find is already in place.
             _FIELD.report_missing(context, rule or self, name, chosen=name != default)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from webhooks.facts import FactsView
 from webhooks.kube import cel, classes, kinds, names, pod_cel, workloads
 from webhooks.kube.admission.defaulting import DEFAULT_TOLERATIONS
+from webhooks.kube.admission.plugins import EXTENDED_RESOURCE_TOLERATION, resource_tolerations, toleration_for
 from webhooks.kube.fields import FieldError, FieldPath
 from webhooks.kube.objects import Struct, Toleration
 from webhooks.kube.patch import Draft
@@ -115,6 +116,9 @@ class ReservedTaints(PodSection, frozen=True):
             for rule in rules:
                 yield Guard(rule.id, Pods(exclude=rule.exclude), keeps, spared, also="tolerations")
 
+    def expected_taints(self) -> Iterator[tuple[FieldPath, str]]:
+        return ((("rules", index, "key"), rule.key) for index, rule in enumerate(self.rules))
+
     def restrictions(self) -> Iterator[str]:
         return (f"the reservation of {key}" for key in self.by_key)
 
@@ -156,6 +160,13 @@ def _check_key(context: PodContext, rules: list[ReservedTaintRule], grants: list
         return
     rule, *others = certain or rules
     granted = [toleration for grant in grants for toleration in grant.tolerations if toleration.key in (rule.key, "")]
+    if (
+        context.rules.tolerates_resources
+        and granted
+        and toleration_for(rule.key) in resource_tolerations(context.draft.spec)
+    ):
+        # A pod that may use these nodes cannot help the wider toleration that the API server gives it.
+        granted.append(toleration_for(rule.key))
     unknown = next((grant.unknown for grant in grants if grant.unknown), None)
     if not certain or any(each is not False for each in allowed):
         unknown = context.unknown_labels
@@ -211,8 +222,16 @@ def _by_toleration(context: PodContext, key: str, granted: list[Toleration]) -> 
         what, removal = f"the toleration {toleration} is for a reserved taint", functools.partial(_remove, toleration)
         if context.is_daemon and toleration in workloads.daemon_tolerations(context.draft.spec):
             what, remedies = f"{what}, and the DaemonSet controller gives it to every pod", []
+        elif context.rules.tolerates_resources and toleration in resource_tolerations(context.draft.spec):
+            what = f"{what}, and the API server gives it to every pod that requests {key}"
+            remedies = [Remedy(f"do without {key}")]
         elif toleration.key:
             remedies = [Remedy("remove it from spec.tolerations", removal)]
+            is_unsaid = context.rules.tolerates_resources is None and not context.is_template
+            if is_unsaid and toleration == toleration_for(key) and key in context.requested:
+                what += (
+                    f" (if you did not write it, the policy needs apiServer.plugins: [{EXTENDED_RESOURCE_TOLERATION}])"
+                )
         else:
             what = f"the wildcard toleration {toleration} covers the reserved taint {key}"
             remedies = [Remedy("name the keys that you need in spec.tolerations", removal)]

@@ -23,11 +23,11 @@ cases:
     object:
       {apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, resources: {requests: {cpu: 30}}}]}}
     expect: {allowed: true, warnings: []}
-  - name: one that leaves no room for the DaemonSet does not
+  - name: one that probably leaves no room for the DaemonSet is warned
+    object:
+      {apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, resources: {requests: {cpu: 31.5}}}]}}
+    expect: {allowed: true, warnings: [DoesNotFitBesideDaemonSets]}
+  - name: one that wants all of the largest instance is denied
     object:
       {apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, resources: {requests: {cpu: 32}}}]}}
-    expect: {reasons: [DoesNotFitBesideDaemonSets]}
-  - name: nor does one that is larger than any instance of the pool
-    object:
-      {apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, resources: {requests: {cpu: 48}}}]}}
     expect: {reasons: [DoesNotFit]}

@@ -190,10 +190,10 @@ class Api:
     async def create(self, kind: Kind, namespace: str = "", **fields: object) -> msgspec.Raw:
         return await self._call("POST", kind.path("", namespace), msgspec.Raw, body=kind.manifest(**fields))
 
-    async def dry_run(self, path: str, manifest: object) -> list[str]:
-        """Send a create through admission without storing it. Returns the warnings."""
+    async def dry_run(self, path: str, manifest: object) -> tuple[bytes, list[str]]:
+        """Send a create through admission without storing it. Returns the object and the warnings."""
         async with self.request("POST", path, {"dryRun": "All"}, manifest) as response:
-            return response.headers.getall("Warning", [])
+            return await response.read(), response.headers.getall("Warning", [])
 
     async def apply(self, kind: Kind, name: str, manifest: object, namespace: str = "") -> None:
         """Unlike a POST, this creates under an RBAC rule that is limited to the one name."""

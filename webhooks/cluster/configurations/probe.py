@@ -58,7 +58,7 @@ def _configuration(options: Options, ca_bundle: bytes, nonce: str, owner: dict[s
 async def _send(api: Api, namespace: str, nonce: str) -> str | None:
     body = kinds.CONFIG_MAP.manifest(metadata={"name": NAME, "labels": {PROBE: nonce}})
     try:
-        warnings = await api.dry_run(kinds.CONFIG_MAP.path("", namespace), body)
+        _, warnings = await api.dry_run(kinds.CONFIG_MAP.path("", namespace), body)
     except ApiError as error:
         if error.status != 500:
             raise

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from webhooks import engine
+from webhooks.dryrun.api_server.fractional_bytes import fractional_bytes
 from webhooks.dryrun.results import Verdict
 from webhooks.facts import FactsView
 from webhooks.kube import kinds, patch, request_patch
@@ -63,13 +64,19 @@ class ApiServer:
                 draft.adopt(mutation.patched, mutation.patch)
             return mutation.allowed
 
-        given, refusals = chain.admit(draft, namespace, self.facts, webhook)
+        given, refusals = chain.admit(draft, namespace, self.facts, webhook, self.policy.enforcing.tolerates_resources)
         return Created(subject, draft.pod, given, mutation.sources, draft.operations, refusals), mutation
 
     def _create_pod(self, written: Pod, namespace: str) -> Verdict:
         created, mutation = self._mutated(Subject(written), namespace)
         last = self._call(Phase.VALIDATE, kinds.POD, created.pod, namespace) if mutation.allowed else mutation
-        said = [*mutation.warnings, *last.violations, *last.warnings, *last.excepted]
+        said = [
+            *mutation.warnings,
+            *last.violations,
+            *last.warnings,
+            *last.excepted,
+            *fractional_bytes(created.subject),
+        ]
         if said:
             as_written = chain.as_written(written.spec, created.pod.spec)
             said = [replace(each, path=as_written(each.path)) for each in said]
@@ -90,6 +97,7 @@ class ApiServer:
         said = [*decision.violations, *decision.warnings]
         # The plugins never look at a template: the workload is accepted, and its controller fails later.
         refused = [finding for each in pods for finding in self._refusals(each, namespace, Outcome.WARN, said)]
+        refused += [finding for each in pods for finding in fractional_bytes(each.subject)]
         verdict = Verdict(
             decision.violations, [*decision.warnings, *refused], fix=decision.fix, pods=pods, excepted=decision.excepted
         )

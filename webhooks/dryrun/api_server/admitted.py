@@ -19,7 +19,7 @@ def pod_of(value: Any, created: Created, name: str, namespace: str) -> dict[str,
         return changed(value, created.changes, namespace)
     for step in subject.path:
         value = (value[step] if isinstance(step, int) else value.get(step)) or {}
-    template = {"spec": value} if subject.is_bare else value
+    template = subject.template or ({"spec": value} if subject.is_bare else value)
     metadata = template.get("metadata") or {}
     kept = {key: metadata[key] for key in ("labels", "annotations") if key in metadata}
     pod = kinds.POD.manifest(metadata={"generateName": f"{name}-", **kept}, spec=template.get("spec"))

@@ -89,7 +89,8 @@ class Judge:
         if is_shown and isinstance(value, Node):
             stored = admitted.changed(manifest.value, verdict.changes)
         origin = found.origin(each.path for _, each in verdict.labelled())
-        return Result(kind.name, namespace, name, verdict.without_pods(), origin, stored, pods)
+        is_judged = bool(pods) or not any(each.reason is Reason.NOT_JUDGED for each in verdict.warnings)
+        return Result(kind.name, namespace, name, verdict.without_pods(), origin, stored, pods, is_judged=is_judged)
 
     def _add_unjudged(self, found: Found, report: Report) -> None:
         manifest, policy = found.manifest, self._api_server.policy
@@ -101,7 +102,7 @@ class Judge:
             _skip(found, report, meant)
             report.notices.append(Notice(found.file, found.line(("kind",)), f"skipped: {meant}", is_grave=True))
         elif warning := unjudged.undeclared(manifest):
-            _skip(found, report, "its kind holds a pod, and is not in workloadKinds")
+            _skip(found, report, "its kind seems to make pods, and is not in workloadKinds")
             verdict, origin = Verdict(warnings=[warning]), found.origin([warning.path])
             namespace = manifest.namespace or self._namespace
             report.results.append(

@@ -4,12 +4,15 @@ import difflib
 import json
 import re
 
-from webhooks.kube.fields import FieldPath
+from msgspec.structs import replace
+
+from webhooks.kube.fields import FieldPath, dotted
 from webhooks.manifests.manifest import Manifest
 from webhooks.policy import Policy
 from webhooks.review.finding import Finding, Outcome, Reason
+from webhooks.review.places import Place, pod_shapes, stated_sizes
 from webhooks.review.request import SUBJECT_TYPES
-from webhooks.review.templates import Place, pod_shapes
+from webhooks.review.templates import not_judged
 
 # Real kinds that are spelled nearly like one that we judge.
 _LOOK_ALIKES = {"PodTemplate", "NodePool", "NodeList", "PodList", "Revision"}
@@ -36,7 +39,10 @@ def misspelling(manifest: Manifest, policy: Policy) -> str | None:
 def undeclared(manifest: Manifest) -> Finding | None:
     shapes = [shape for shape in pod_shapes(Place(manifest.value)) if shape[0].path]
     if not shapes:
-        return None
+        path = next(stated_sizes(manifest.value), None) if "." in manifest.group else None
+        advice = "If it makes none, list the kind in workloadKinds with `ignore: true`"
+        found = path and not_judged(f"{dotted(path)} looks like the size of a pod, and its kind is not known", path)
+        return replace(found, detail=f"{found.detail}. {advice}") if found else None
     kind = manifest.type_meta[1]
     entry: dict[str, object] = {"group": manifest.group, "kind": kind, "resource": _plural(kind.lower())}
     for field, wanted in (("templates", False), ("podSpecs", True)):

@@ -39,6 +39,7 @@ def render(report: Report, lines: Lines) -> str:
     }
     blocks = {title: [line for each in results for line in lines.of(each)] for title, results in groups.items()}
     blocks |= {"Nodes": list(_nodes(report, lines)), "Exceptions": list(_exceptions(report, lines))}
+    blocks["Default priorities"] = [printable(str(each)) for each in report.priorities]
     parts = [[lines.paint(title, "bold"), *block] for title, block in blocks.items() if block] + list(
         _totals(report, lines)
     )

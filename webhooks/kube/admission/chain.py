@@ -12,14 +12,14 @@ _TOLERATIONS = ("spec", "tolerations")
 
 
 def admit(
-    draft: Draft, namespace: str, cluster: Cluster, webhook: Callable[[], bool]
+    draft: Draft, namespace: str, cluster: Cluster, webhook: Callable[[], bool], tolerates_resources: bool | None
 ) -> tuple[list[Operation], list[Refusal]]:
     """`webhook` changes the draft and says whether it allows the pod. Returns its patch and the plugins' refusals."""
-    refusals = plugins.admit(draft, namespace, cluster)
+    refusals = plugins.admit(draft, namespace, cluster, tolerates_resources=bool(tolerates_resources))
     before = len(draft.operations)
     patch = draft.operations[before:] if webhook() else []
     if patch:
-        refusals += plugins.admit(draft, namespace, cluster)
+        refusals += plugins.admit(draft, namespace, cluster, tolerates_resources=bool(tolerates_resources))
     return patch, refusals
 
 

@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from webhooks.kube import classes, tolerations
+from webhooks.kube import classes, resources, tolerations
 from webhooks.kube.admission import defaulting, limit_ranges
 from webhooks.kube.fields import FieldPath
-from webhooks.kube.objects import LimitRange, PodSpec, PriorityClass, RuntimeClass, Struct
+from webhooks.kube.names import is_extended_resource
+from webhooks.kube.objects import LimitRange, PodSpec, PriorityClass, RuntimeClass, Struct, Toleration
 from webhooks.kube.patch import Draft
 from webhooks.messages.text import sentence
+
+EXTENDED_RESOURCE_TOLERATION = "ExtendedResourceToleration"
 
 
 class Cluster(Protocol):
@@ -29,12 +32,25 @@ class Refusal(Struct, frozen=True):
     class_is_missing: bool = False
 
 
-def admit(draft: Draft, namespace: str, cluster: Cluster) -> list[Refusal]:
+def admit(draft: Draft, namespace: str, cluster: Cluster, *, tolerates_resources: bool) -> list[Refusal]:
     """Apply each step that can be applied, and say why the others would refuse the pod."""
     defaulting.default_resources(draft, cluster.limit_ranges.get(namespace, ()))
     refusals = _priority(draft, cluster)
     defaulting.default_tolerations(draft)
+    if tolerates_resources:
+        present = set(draft.spec.tolerations or ())
+        draft.tolerate([each for each in resource_tolerations(draft.spec) if each not in present])
     return refusals + _runtime_class(draft, cluster)
+
+
+def toleration_for(resource: str) -> Toleration:
+    return Toleration(resource, "Exists", effect="NoSchedule")
+
+
+def resource_tolerations(spec: PodSpec) -> list[Toleration]:
+    """What the plugin ExtendedResourceToleration adds, even for a request of zero."""
+    requested = {name for _, each in resources.containers(spec) for name in resources.container_requests(each)}
+    return [toleration_for(name) for name in sorted(requested) if is_extended_resource(name)]
 
 
 def validate(spec: PodSpec, namespace: str, cluster: Cluster) -> list[Refusal]:

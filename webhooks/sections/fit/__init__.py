@@ -4,29 +4,33 @@ Reads the pod's effective request, nodeName, nodeSelector, required node affinit
 owner, schedulingGates and schedulerName.
 """
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from webhooks.facts import FactsView
 from webhooks.facts.node_index import NodeIndex, whole_request
+from webhooks.facts.shape import Shape
 from webhooks.facts.transient_taints import TransientTaints
-from webhooks.kube import kinds
+from webhooks.kube import devices, kinds
 from webhooks.kube.fields import FieldError
+from webhooks.kube.quantity import ResourceList, amounts
+from webhooks.messages.text import listing
 from webhooks.policy.context import PodContext
 from webhooks.policy.guard import Guard, StandingGrant
+from webhooks.policy.policy_warning import PolicyWarning
 from webhooks.policy.rules import Mode
 from webhooks.policy.section import Coverage, PodSection
-from webhooks.policy.values import check_unique
+from webhooks.policy.values import check_resources, check_unique
 from webhooks.review import budget
 from webhooks.sections.fit import verdict
 from webhooks.sections.fit.candidates import Candidates
 from webhooks.sections.fit.daemon_load import DaemonSetCache
+from webhooks.sections.fit.karpenter_pools import KarpenterPools, wishes_of
 from webhooks.sections.fit.pools import NodePool
 
 _TAINT_GLOB = re.compile(r"[A-Za-z0-9*][-A-Za-z0-9_./*]*")
-# Every DeviceClass can be requested under this prefix.
-_CLAIMED = "deviceclass.resource.kubernetes.io/"
 
 
 class Fit(PodSection, frozen=True):
@@ -37,9 +41,15 @@ class Fit(PodSection, frozen=True):
     node_pools: tuple[NodePool, ...] = ()
     transient_taints: tuple[str, ...] = ()
     count_daemon_sets: bool = False
+    # The capacity of each, for Karpenter's pools that are bounded only by type.
+    instance_types: dict[str, ResourceList] = {}
 
     def __post_init__(self) -> None:
         check_unique([pool.name for pool in self.node_pools], "nodePools")
+        for name, capacity in self.instance_types.items():
+            check_resources(capacity, ("instanceTypes", name))
+            if not {"cpu", "memory"} & capacity.keys():
+                raise FieldError(("instanceTypes", name), "needs at least cpu or memory")
         for index, glob in enumerate(self.transient_taints):
             if not _TAINT_GLOB.fullmatch(glob):
                 raise FieldError(("transientTaints", index), f"{glob!r} is not a taint's key, nor a glob of keys")
@@ -57,9 +67,21 @@ class Fit(PodSection, frozen=True):
         """By whether the rules are those in force, since their patches decide the size of a DaemonSet's pods."""
         return {True: DaemonSetCache(), False: DaemonSetCache()}
 
+    @cached_property
+    def _karpenter(self) -> KarpenterPools:
+        return KarpenterPools({name: amounts(capacity) for name, capacity in self.instance_types.items()})
+
     @property
-    def needs_declared_pools(self) -> bool:
-        return not self.node_pools
+    def declared_pools(self) -> list[Shape]:
+        return [pool.shape for pool in self.node_pools]
+
+    def given_taints(self) -> Iterator[str]:
+        return (taint.key for pool in self.node_pools for taint in pool.taints)
+
+    def lint(self, facts: FactsView) -> Iterator[PolicyWarning]:
+        for pool, types in self._karpenter.for_pod(facts).unknown_types.items():
+            problem = f"cannot judge {pool}, since the size of {listing(types)} is not known"
+            yield PolicyWarning((), problem, "Add it to fit.instanceTypes")
 
     @property
     def watches(self) -> set[kinds.Kind]:
@@ -75,9 +97,11 @@ class Fit(PodSection, frozen=True):
         facts, request = context.facts, whole_request(context.requested)
         # What resource claims can serve is in no node's allocatable.
         for name in [name for name in request if "/" in name]:
-            if name.startswith(_CLAIMED) or name in facts.claimed_resources.values():
+            if name.startswith(devices.PREFIX) or name in facts.claimed_resources.values():
                 del request[name]
         is_transient = TransientTaints(context.rules.startup_taints, facts.startup_taints, self.transient_taints)
         context.budget.spend(budget.PASS + budget.steps_to_read(context.draft.spec))
-        candidates = Candidates(context, self, request, is_transient, self._daemon_sets[context.rules.is_in_force], [])
-        verdict.judge(candidates, self.pools, counts_daemon_sets=self.count_daemon_sets)
+        pools = functools.partial(self._karpenter.for_pod, facts, wishes_of(context.draft.spec))
+        daemon_sets = self._daemon_sets[context.rules.is_in_force]
+        candidates = Candidates(context, self, request, is_transient, daemon_sets, self.pools, pools, [])
+        verdict.judge(candidates, counts_daemon_sets=self.count_daemon_sets)

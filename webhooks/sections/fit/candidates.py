@@ -1,6 +1,6 @@
 """One pod against the live nodes, the declared pools and Karpenter's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
@@ -9,15 +9,22 @@ from webhooks.facts.node_index import NodeIndex, NodeSet, whole_units
 from webhooks.facts.shape import PER_POD_NODES, Shape
 from webhooks.facts.transient_taints import TransientTaints
 from webhooks.kube import kinds
+from webhooks.kube.admission.plugins import resource_tolerations
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.names import is_extended_resource
+from webhooks.kube.objects import Toleration
 from webhooks.kube.quantity import ONE, Amounts
 from webhooks.messages.text import listing
 from webhooks.policy.context import PodContext
 from webhooks.policy.rules import Scope
-from webhooks.review.finding import Remedy, Unknown
+from webhooks.review.finding import Reason, Remedy, Unknown
 from webhooks.sections.fit.daemon_load import DaemonSetCache, DaemonSetGroups
+from webhooks.sections.fit.karpenter_pools import Pools
 from webhooks.sections.sizing.lower_requests import STEPS
+
+# The second is the default one on GKE, under its profile that packs nodes tightly.
+_DEFAULT_SCHEDULERS = ("default-scheduler", "gke.io/optimize-utilization-scheduler")
+_KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
 
 class Group(msgspec.Struct, frozen=True, gc=False):
@@ -44,7 +51,24 @@ class Candidates(msgspec.Struct, frozen=True):
     request: Amounts
     is_transient: TransientTaints
     daemon_sets: DaemonSetCache
+    declared: NodeIndex
+    karpenter: Callable[[], Pools]
     groups: list[Group]
+
+    def indexes(self) -> Iterator[NodeIndex]:
+        """Karpenter's come last, since they take longest to work out and may have no bound."""
+        yield self.context.facts.node_index
+        yield self.declared
+        if self.context.facts.node_pools:
+            yield self.karpenter().likely
+
+    def group_of(self, index: NodeIndex, *more: Toleration) -> Group:
+        context, spec = self.context, self.context.draft.spec
+        tolerated = selected = index.selected(spec)
+        # A pod that is being resized is on its node already, whatever taints have come since.
+        if not (context.is_pod_update and spec.node_name):
+            tolerated &= index.tolerated([*(spec.tolerations or ()), *more], self.is_transient)
+        return Group(index, index is not context.facts.node_index, selected, tolerated)
 
     def daemon_groups(self, group: Group, outranking: int | None = None) -> DaemonSetGroups:
         return self.daemon_sets.groups(self.context, group.index, self.is_transient, outranking)
@@ -79,7 +103,7 @@ class Candidates(msgspec.Struct, frozen=True):
         unless: Unknown | None = None,
     ) -> None:
         """A misfit is denied only when it is certain."""
-        if doubt := self.doubt() or doubt:
+        if doubt := self.doubt() or self._doubt_of_pools(is_alone=reason == Reason.DOES_NOT_FIT) or doubt:
             self.context.warn(self.section, reason, f"{detail} (only a warning: {doubt})", path, remedies=remedies)
         else:
             unless = unless or self._unknown_way_in()
@@ -92,7 +116,11 @@ class Candidates(msgspec.Struct, frozen=True):
             return "it belongs to a DaemonSet"
         if spec.scheduling_gates:
             return "it has scheduling gates"
-        if spec.scheduler_name not in (None, "", "default-scheduler"):
+        if any(
+            _KUEUE_LABEL in (each.labels or ()) for each in (context.request.object.metadata, context.draft.metadata)
+        ):
+            return "Kueue may give it the nodeSelector and tolerations of a flavor"
+        if spec.scheduler_name and spec.scheduler_name not in _DEFAULT_SCHEDULERS:
             return f"it is for the scheduler {spec.scheduler_name}"
         if context.subject.is_from_operator:
             return "its operator may choose another scheduler"
@@ -102,9 +130,26 @@ class Candidates(msgspec.Struct, frozen=True):
             for provider, (key, value) in PER_POD_NODES.items():
                 if nodes.labelled(key, (value,)):
                     return f"its pods may run on {provider}, which makes a node for each"
-        if nodes.with_label(karpenter.POOL_LABEL) and not any(group.is_pools for group in self.groups):
+        if context.is_template and context.rules.tolerates_resources is None and (added := resource_tolerations(spec)):
+            for group in (self.group_of(each.index, *added) for each in self.groups):
+                if group.holding(self.request, group.candidates & ~self.group_of(group.index).candidates):
+                    keys = listing([each.key for each in added])
+                    return f"the API server may give its pods a toleration for {keys}; the policy's apiServer can say"
+        if nodes.with_label(karpenter.POOL_LABEL) and not (context.facts.node_pools or self.declared.everything):
             return "Karpenter adds nodes here, and its NodePools are not among the facts"
         return self._doubt_of_sizes()
+
+    def _doubt_of_pools(self, *, is_alone: bool) -> str | None:
+        if not self.context.facts.node_pools:
+            return None
+        group = self.group_of(self.karpenter().utmost)
+        holding = group.holding(self.request, group.candidates)
+        if not holding or not (is_alone or self.daemon_groups(group).leave_room(self.request, holding)):
+            return None
+        name = group.index.first(holding).name
+        if not self.karpenter().likely.named(name):
+            return f"{name} has yet to make its first node"
+        return f"{name} could hold it if its limits allow that, and its kubelet reserves little"
 
     def _doubt_of_sizes(self) -> str | None:
         def offered(resource: str) -> bool:
@@ -117,8 +162,7 @@ class Candidates(msgspec.Struct, frozen=True):
         if absent and any(group.holding(rest, group.candidates) for group in self.groups):
             return f"no candidate advertises {listing(absent)}, whose device plugin may be starting"
         for group in self.groups:
-            is_declared = group.is_pools and group.index is not self.context.facts.node_pools
-            if is_declared:
+            if group.index is self.declared:
                 for pool in group.index.shapes(group.candidates):
                     short = shortfall(pool, rest)
                     if short and all(name in STEPS and name not in pool.allocatable for name in short):

@@ -65,7 +65,7 @@ def _daemon(daemon_set: DaemonSet, rules: RuleSet, facts: FactsView) -> Daemon |
                 rules.mutate(PodContext(request, Lookups(facts), Subject(draft.pod), draft, rules, Budget()))
         return True
 
-    if chain.admit(draft, namespace, facts, webhook)[1]:
+    if chain.admit(draft, namespace, facts, webhook, rules.tolerates_resources)[1]:
         return None
     request = whole_request(resources.effective_request(draft.spec))
     return Daemon(f"{namespace}/{daemon_set.metadata.name}", template.spec, draft.spec, request)

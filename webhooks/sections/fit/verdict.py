@@ -2,8 +2,8 @@
 
 import functools
 
-from webhooks.facts.node_index import NodeIndex, NodeSet
-from webhooks.facts.shape import Shape
+from webhooks.facts.node_index import NodeSet
+from webhooks.facts.shape import UNBOUNDED, Shape
 from webhooks.kube import kinds, resources
 from webhooks.kube.objects import Taint, Toleration
 from webhooks.kube.patch import Draft
@@ -25,13 +25,13 @@ _NO_NODES = "the cluster's nodes are not known"
 _ASK_FOR_A_POOL = Remedy("request less, or ask for a larger node pool", is_last_resort=True)
 
 
-def judge(candidates: Candidates, declared: NodeIndex, *, counts_daemon_sets: bool) -> None:
+def judge(candidates: Candidates, *, counts_daemon_sets: bool) -> None:
     context, section, groups = candidates.context, candidates.section, candidates.groups
     facts, fits_when_empty = context.facts, False
-    for index in (facts.node_index, facts.node_pools, declared):
+    for index in candidates.indexes():
         if not index.everything:
             continue
-        groups.append(group := _group(candidates, index))
+        groups.append(group := candidates.group_of(index))
         if holding := group.holding(candidates.request, group.candidates):
             fits_when_empty = True
             is_alone = not facts.daemon_sets or context.is_daemon
@@ -52,21 +52,23 @@ def judge(candidates: Candidates, declared: NodeIndex, *, counts_daemon_sets: bo
         _report_no_candidate(candidates)
 
 
-def _group(candidates: Candidates, index: NodeIndex) -> Group:
-    context, spec = candidates.context, candidates.context.draft.spec
-    tolerated = selected = index.selected(spec)
-    # A pod that is being resized is on its node already, whatever taints have come since.
-    if not (context.is_pod_update and spec.node_name):
-        tolerated &= index.tolerated(spec.tolerations or (), candidates.is_transient)
-    return Group(index, index is not context.facts.node_index, selected, tolerated)
-
-
 def _report_fit(candidates: Candidates, group: Group, holding: NodeSet, *, counts_daemon_sets: bool) -> None:
-    context = candidates.context
+    context, is_karpenters = candidates.context, group.is_pools and group.index is not candidates.declared
+    unknown_types = candidates.karpenter().unknown_types if is_karpenters and candidates.request else {}
+    unjudged = holding & sum(map(group.index.named, unknown_types))
     if context.recorder:
         counted = f"{holding.bit_count()} of {group.candidates.bit_count()} candidates"
-        why = f"{counted} can hold the pod, such as {group.label(group.index.first(holding))}"
-        context.recorder.record(candidates.section.id, True, why)
+        shape = group.index.first(holding & ~unjudged or holding)
+        why = f"{counted} can hold the pod, such as {group.label(shape)}"
+        if unbounded := [name for name in candidates.request if shape.has(name) == UNBOUNDED]:
+            why = (
+                f"{shape.name} sets no bound on {listing(unbounded)}, so fit cannot judge it, and takes the pod to fit"
+            )
+        context.recorder.record(candidates.section.id, None if unbounded else True, why)
+    if unjudged == holding:
+        name = group.index.first(holding).name
+        what = f"the size of {listing(unknown_types[name])} in {name}, which belongs in fit.instanceTypes"
+        context.cannot_tell(candidates.section, Unknown(what, ("spec",), can_be_supplied=False))
     if context.facts.unread or not context.facts.complete:
         shares_the_node = counts_daemon_sets and not context.is_daemon
         if unknown := candidates.unknown_in_pod() or (shares_the_node and candidates.unknown_daemon_sets()):

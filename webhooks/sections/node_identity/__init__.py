@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal
 
+from msgspec.structs import replace
+
 from webhooks.facts import FactsView
 from webhooks.kube import kinds, patch
 from webhooks.kube.objects import Node, Taint, UserInfo
@@ -19,6 +21,7 @@ from webhooks.policy.values import TaintSpec
 from webhooks.review import node_marks
 from webhooks.review.finding import Reason
 from webhooks.review.node_marks import NOT_READY, QUARANTINE, REGISTERED_BY, STARTUP_TAINTS, PendingTaint
+from webhooks.sections.node_identity.karpenter_taints import undeclared_taints
 from webhooks.sections.node_identity.settings import Managers, NodeRule, StartupTaint
 
 _TAINTS = ("spec", "taints")
@@ -98,6 +101,11 @@ class NodeIdentity(NodeSection, frozen=True):
             if nodes and not any(rule.match.matches_node(each.name, each.labels) for each in nodes):
                 remedy = "Check its spelling, unless the pool has scaled to zero"
                 yield PolicyWarning(("rules", index, "match"), "matches no node in the cluster", remedy)
+            for warning in undeclared_taints(rule, facts):
+                yield replace(warning, path=("rules", index, *warning.path))
+
+    def given_taints(self) -> list[str]:
+        return [QUARANTINE.key, *(spec.key for rule in self.rules for spec in (*rule.taints, *rule.startup_taints))]
 
     def mutate(self, context: NodeContext) -> None:
         node = context.node

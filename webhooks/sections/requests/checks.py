@@ -5,7 +5,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from webhooks.kube import kinds, resources
+from webhooks.kube import devices, kinds, resources
 from webhooks.kube.fields import FieldPath, dotted
 from webhooks.kube.objects import Container
 from webhooks.kube.quantity import Amounts, amounts, describe
@@ -36,7 +36,7 @@ class Checks:
 
     def __init__(self, context: PodContext, unless: Unknown | None) -> None:
         """`unless` is given if a rule that may match would clamp the pod."""
-        self._context, self._spec, self._unless = context, context.draft.spec, unless
+        self._context, self._spec, self._unless = context, context.counted_spec, unless
         self._lacking: dict[str, list[tuple[ResourcesAt, Container]]] = {}
 
     @cached_property
@@ -68,6 +68,8 @@ class Checks:
             self._check_containers(rule, LIMIT, resource, self._limits)
         if len(context.findings) == reported and (context.facts.unread or not context.facts.complete):
             self._check_all_is_known(rule)
+        if rule.capped_devices and (unknown := context.unknown_devices(rule.capped_devices.__contains__)):
+            context.cannot_tell(rule, unknown)
         for resource in rule.require:
             self._check_required(rule, resource)
         if context.recorder:
@@ -86,10 +88,20 @@ class Checks:
         words = f"the most is {describe(resource, most)}"
         return most, f"{words}, and the namespace's LimitRange allows {why}" if why else words
 
+    def _as_written(self, path: FieldPath) -> FieldPath:
+        """A device may have been asked for by its class."""
+        spec = self._context.draft.spec
+        if spec is self._spec or not isinstance(index := path[2], int):
+            return path
+        container = ((spec.containers if path[1] == "containers" else spec.init_containers) or [])[index]
+        requests = resources.container_requests(container)
+        return *path[:-1], devices.name_written(requests, str(path[-1]), self._context.facts.claimed_resources)
+
     def _pod_is_over(self, rule: RequestRule, resource: str) -> None:
         amount, spec = self._context.requested[resource], self._spec
         self._context.budget.spend(len(spec.containers or ()) + len(spec.init_containers or ()))
         terms, path = resources.arithmetic(spec, resource)
+        path = self._as_written(path)
         most, words = self._the_most(resource, rule.caps[POD][resource], of_pod=True)
         advice = f"Request {describe(resource, amount - most)} less; the largest part is {dotted(path)}"
         if amounts(spec.overhead).get(resource, 0) > most:
@@ -106,7 +118,9 @@ class Checks:
         for amount, place, name in sorted(over, key=lambda entry: (entry[1][:1] != ("initContainers",), entry[1])):
             size, who = describe(resource, amount), f"container {name}" if place else "the pod"
             has = f"requests {size} {resource}" if field == CONTAINER else f"has a {resource} limit of {size}"
-            path = ("spec", *place, "resources", "requests" if field == CONTAINER else "limits", resource)
+            path = self._as_written(
+                ("spec", *place, "resources", "requests" if field == CONTAINER else "limits", resource)
+            )
             detail = f"{who} {has}; {self._the_most(resource, cap, of_pod=False)[1]}. Lower {dotted(path)}"
             self._report(rule, field, (name, resource), amount, detail, path)
 
@@ -158,10 +172,7 @@ class Checks:
             if resource not in resources.container_requests(container) and not context.facts.has_every(
                 kinds.LIMIT_RANGE
             ):
-                what = (
-                    f"the LimitRanges of namespace {context.request.namespace}, as container "
-                    f"{container.name} requests no {resource}"
-                )
+                what = f"{context.its_limit_ranges}, as container {container.name} requests no {resource}"
                 unless = Unknown(what, path)
             detail = f"container {container.name} requests no {resource}. Set {dotted(path)}"
             context.violate(rule, Reason.REQUEST_MISSING, detail, path, (container.name, resource), unless=unless)

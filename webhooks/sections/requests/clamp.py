@@ -41,6 +41,9 @@ def clamp(context: PodContext, rule: RequestRule) -> None:
         f"pod requests {had}; to fit the caps they {verb} lowered to {summary}"
         for verb in ("will be" if context.is_template else "were", "would be")
     )
+    if not (context.is_template or draft.metadata.controller):
+        again = ". Write these into the manifest, or the API server will refuse to apply it a second time"
+        did, would = did + again, would + again
     draft.annotate(ORIGINAL_REQUESTS, _originals(draft, lowered))
     _write(draft, lowered)
     place, requests = next(iter(lowered.items()))

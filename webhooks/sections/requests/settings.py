@@ -40,6 +40,14 @@ class RequestRule(PodRule, frozen=True):
     def caps(self) -> CapTable:
         return {POD: amounts(self.max_pod), CONTAINER: amounts(self.max_container), LIMIT: amounts(self.max_limit)}
 
+    @cached_property
+    def capped_devices(self) -> frozenset[str]:
+        return frozenset(name for table in self.caps.values() for name in table if "/" in name)
+
+    @property
+    def names_devices(self) -> bool:
+        return bool(self.capped_devices) or super().names_devices
+
     def raised_by(self, exceptions: Iterable[CapTable]) -> CapTable:
         caps = self.caps
         for raised in exceptions:

@@ -35,6 +35,8 @@ rules:
   {{- end }}
   {{- if or $all (hasKey $policy "fit") }}
   - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
+  {{- end }}
+  {{- if or $all (pick $policy "fit" "requests") (contains "requesting:" (toYaml $policy)) }}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   {{- end }}
   {{- if or $all (hasKey $policy "fit") (and $tends $waits) }}

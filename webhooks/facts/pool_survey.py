@@ -51,7 +51,7 @@ def _entry(name: str, nodes: Sequence[Shape]) -> dict[str, object]:
     return {key: value for key, value in entry.items() if value}
 
 
-def pools_of(nodes: Iterable[Shape]) -> list[dict[str, object]]:
+def by_pool(nodes: Iterable[Shape]) -> dict[str, list[Shape]]:
     """Karpenter's nodes are left out, since its NodePools are read, and so are nodes that are made per pod."""
     pools: dict[str, list[Shape]] = {}
     for node in nodes:
@@ -59,4 +59,8 @@ def pools_of(nodes: Iterable[Shape]) -> list[dict[str, object]]:
         if node.has("cpu") and not is_per_pod and karpenter.POOL_LABEL not in node.labels:
             name = next(filter(None, map(node.labels.get, _POOL_LABELS)), "other")
             pools.setdefault(name, []).append(node)
-    return [_entry(name, members) for name, members in sorted(pools.items())]
+    return dict(sorted(pools.items()))
+
+
+def pools_of(nodes: Iterable[Shape]) -> list[dict[str, object]]:
+    return [_entry(name, members) for name, members in by_pool(nodes).items()]

@@ -1,0 +1,119 @@
+"""An API server with the plugin that EKS and AKS run, Karpenter's CRD, and priorities on a cluster in use."""
+
+import json
+import random
+
+import pytest
+
+from devcluster.control_plane import ControlPlane
+from devcluster.processes import wait_for
+from tests.live.cluster import Cluster
+from tests.live.test_guards import UNREACHABLE, register_with_no_replica
+from tests.live.test_misbehaving import faults
+from tests.live.test_parity import check_values, compare
+from tests.support import generated
+from tests.support.deciding import Judge
+from tests.support.objects import WORKLOAD_KINDS, container, manifest, node, node_pool, pod, priority_class, workload
+
+GPU, BY_CLASS = generated.GPU, "deviceclass.resource.kubernetes.io/gpus"
+PLUGIN = "apiServer: {plugins: [ExtendedResourceToleration]}"
+POLICY = f"""
+placement:
+  rules:
+    - name: gpu
+      match: {{namespaces: ["ml-*"], requesting: [{GPU}]}}
+      tolerations: [{{key: {GPU}, operator: Equal, value: present, effect: NoSchedule}}]
+reservedTaints: {{rules: [{{name: gpu, key: {GPU}}}]}}
+fit: {{mode: enforce}}
+"""
+
+
+@pytest.fixture
+def managed(tmp_path):
+    flags = ["--enable-admission-plugins=ExtendedResourceToleration"]
+    with ControlPlane(tmp_path, flags=flags) as plane, Cluster(plane, tmp_path, is_shared=False) as cluster:
+        yield cluster
+
+
+def test_with_the_plugin_on_offline_equals_live(managed):
+    cluster, rng, roomy = managed, random.Random(3), {"memory": "64Gi", "ephemeral-storage": "99Gi"}
+    spaces = [cluster.namespace("ml"), cluster.namespace("web")]
+    cluster.client.add(
+        *generated.CLASSES,
+        node("small", cpu=2, **roomy),
+        node("gpu", f"{GPU}=present:NoSchedule", cpu=32, **roomy, **{GPU: 4}),
+    )
+    replica = cluster.serve(POLICY)
+    assert f"Add this line to the policy: {PLUGIN}" in faults(cluster, "-p", cluster.policy_file)
+    cluster.write_policy(f"{POLICY}{PLUGIN}")
+    wait_for(lambda: replica.logged("policy reloaded"), "the edit")
+    assert faults(cluster, "-p", cluster.policy_file) == ""
+    (cluster.home / "snapshot.yaml").write_text(cluster.run("snapshot").stdout)
+    values = []
+    for index in range(300):
+        value = generated.classed_pod(rng, f"p{index}", rng.choice(spaces), **generated.sized_spec(rng))
+        if rng.random() < 0.5:
+            value["spec"]["containers"].append(container("gpu", limits={GPU: rng.choice([0, 1, 1])}))
+        values.append(value if index % 2 else workload(rng.choice(WORKLOAD_KINDS), value))
+    allowed = [result["allowed"] for _, result in compare(cluster, values, check_values(cluster, values))]
+    assert min(allowed.count(True), allowed.count(False)) > 40
+
+    training = pod(container(cpu=8, limits={GPU: 1}), namespace=spaces[0])
+    assert [(each.ok, each.warnings) for each in cluster.try_all([training, workload("Deployment", training)])] == [
+        (True, [])
+    ] * 2
+    replica.stop()
+    register_with_no_replica(cluster, Judge(f"{POLICY}{PLUGIN}"))
+    outsider = pod(container(limits={GPU: 1}), namespace=spaces[1])
+    assert [each.ok for each in cluster.try_all([training, outsider])] == [True, False]
+
+
+def test_a_device_that_is_asked_for_by_class_is_capped_while_we_are_up_and_in_an_outage(own_cluster):
+    cluster, policy = own_cluster, f"requests: {{rules: [{{name: cap, maxPod: {{{GPU}: 2}}}}]}}"
+    served = manifest("DeviceClass", "gpus", spec={"extendedResourceName": GPU})
+    cluster.plane.api_server.stop()
+    cluster.plane.api_server.command.append("--feature-gates=DRAExtendedResource=true")
+    cluster.plane.api_server.start()
+    cluster.plane.wait_until_ready()
+    cluster.client.add(served)
+    replica, greedy = cluster.serve(policy), pod(container(limits={BY_CLASS: 3}), namespace="default")
+    assert f"pod requests 3 {GPU}" in cluster.client.create(greedy).message
+    replica.stop()
+    register_with_no_replica(cluster, Judge(policy))
+    assert UNREACHABLE in cluster.client.create(greedy).message
+
+
+def test_doctor_names_pools_that_fit_cannot_see_or_cannot_judge(own_cluster, node_pool_definition):
+    cluster, label = own_cluster, "eks.amazonaws.com/nodegroup"
+    cluster.define(node_pool_definition)
+    cluster.client.add(
+        node_pool(("node.kubernetes.io/instance-type", "In", ["g5.12xlarge"])),
+        *(node(name, labels={label: name}, cpu=4) for name in ("web", "batch")),
+        manifest("ConfigMap", "cluster-autoscaler-status", "kube-system"),
+    )
+    cluster.serve(f"fit: {{nodePools: [{{name: web, labels: {{{label}: web}}, allocatable: {{cpu: 4}}}}]}}")
+    found = faults(cluster, "-p", cluster.policy_file)
+    assert ("cannot see the pool batch;" in found, "cannot judge NodePool general" in found) == (True, True)
+
+
+def test_lint_and_audit_count_the_running_pods_that_rank_below_a_default(cluster):
+    client, team = cluster.client, cluster.namespace()
+    client.add(
+        priority_class("low", 10), priority_class("polite", 100, preemptionPolicy="Never"), priority_class("top", 999)
+    )
+    client.add(
+        *(pod(name=f"old-{index}", namespace=team, nodeName="n") for index in range(3)),
+        pod(name="waiting", namespace=team),
+    )
+    client.add(pod(name="vip", namespace=team, nodeName="n", priorityClassName="top"))
+    cluster.write_policy(
+        "priority: {rules: [{name: a, match: {namespaces: [default]}, default: low}, {name: b, default: polite}]}"
+    )
+    lint = cluster.run("policy", "lint", "-p", cluster.policy_file, "--live", "--strict")
+    assert (lint.returncode, "3 running pods would rank below low (10)" in lint.stdout) == (1, True)
+    assert ("1 warning" in lint.stdout, "3 running pods would rank below polite" in lint.stderr) == (True, True)
+    audit = json.loads(cluster.run("audit", "-p", cluster.policy_file, "-o", "json").stdout)
+    assert [(each["rule"], each["podsBelow"], each["atRisk"]) for each in audit["priorities"]] == [
+        ("priority/a", 3, 3),
+        ("priority/b", 3, 0),
+    ]

@@ -1,0 +1,56 @@
+"""How many running pods rank below each default priority. A pod keeps the priority that it was created with."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import msgspec
+
+from webhooks.facts import FactsView
+from webhooks.kube import kinds
+from webhooks.kube.fields import FieldPath
+from webhooks.kube.objects import Pod
+from webhooks.messages.text import plural
+from webhooks.policy import Policy
+
+SAFE_ORDER = "Give the class preemptionPolicy: Never until they have been restarted"
+
+
+class Ranked(msgspec.Struct, frozen=True, rename="camel"):
+    rule: str
+    priority_class: str
+    priority: int
+    pods_below: int
+    # Of those, the pods that have no class of their own choosing, and that new pods could preempt.
+    at_risk: int
+
+    def __str__(self) -> str:
+        ranks = f"{plural(self.pods_below, 'running pod')} would rank below {self.priority_class} ({self.priority})"
+        risk = f". New pods could preempt them, and {self.at_risk} are only that low for lack of a class"
+        return f"{ranks}, the default of {self.rule}{risk * bool(self.at_risk)}"
+
+
+class Ranking:
+    def __init__(self, facts: FactsView) -> None:
+        self._facts = facts
+        # By priority, and by whether the pod's class was chosen.
+        self._pods = Counter[tuple[int, bool]]()
+
+    def add(self, pod: Pod) -> None:
+        named = self._facts.priority_classes.get(pod.spec.priority_class_name or "")
+        is_chosen = bool(pod.spec.priority_class_name) and not (named and named.global_default)
+        if pod.spec.node_name:
+            self._pods[pod.spec.priority or 0, is_chosen] += 1
+
+    def by_default(self, policy: Policy) -> Iterator[tuple[FieldPath, Ranked]]:
+        for section in policy.sections:
+            for each in section.named_classes():
+                found = self._facts.priority_classes.get(each.name)
+                if each.default_of and each.kind is kinds.PRIORITY_CLASS and found:
+                    below = [
+                        (count, is_chosen) for (value, is_chosen), count in self._pods.items() if value < found.value
+                    ]
+                    at_risk = sum(count for count, is_chosen in below if not is_chosen) * (
+                        found.preemption_policy != "Never"
+                    )
+                    ranked = Ranked(each.default_of, each.name, found.value, sum(count for count, _ in below), at_risk)
+                    yield (section.id, *each.path), ranked

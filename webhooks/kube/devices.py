@@ -1,0 +1,46 @@
+"""Devices that a pod asks for through a DeviceClass, counted as the extended resource that the class stands for."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from webhooks.kube import patch, resources
+from webhooks.kube.objects import PodSpec
+from webhooks.kube.quantity import ResourceList, milli, spell
+
+# Every DeviceClass can be requested under this prefix.
+PREFIX = "deviceclass.resource.kubernetes.io/"
+
+# By DeviceClass: its extendedResourceName.
+Classes = Mapping[str, str | None]
+
+
+def _counted(written: ResourceList | None, classes: Classes) -> ResourceList | None:
+    counted = written
+    for name, quantity in (written or {}).items():
+        if name.startswith(PREFIX) and (resource := classes.get(name.removeprefix(PREFIX))) and counted:
+            counted = counted | {resource: spell(resource, milli(counted.get(resource)) + milli(quantity))}
+    return counted
+
+
+def counted(spec: PodSpec, classes: Classes) -> PodSpec:
+    """The spec, with each request for a class added to that for its resource."""
+    changed = {}
+    for place, container in resources.containers(spec):
+        held = container.resources or resources.NO_RESOURCES
+        requests = (held.limits or {}) | (held.requests or {})
+        if any(name.startswith(PREFIX) for name in requests):
+            changed[place] = replace(held, requests=_counted(requests, classes), limits=_counted(held.limits, classes))
+    return patch.with_resources(spec, changed) if changed else spec
+
+
+def name_written(container_requests: Mapping[str, int], resource: str, classes: Classes) -> str:
+    """The name under which a container asks for this resource."""
+    aliases = (PREFIX + name for name, served in classes.items() if served == resource)
+    return next((name for name in (resource, *aliases) if name in container_requests), resource)
+
+
+def servable(classes: Classes) -> set[str]:
+    """What claims could bring. A class that names no resource is guessed at: gpu.nvidia.com for nvidia.com/gpu."""
+    guessed = ("{2}/{0}".format(*name.partition(".")) for name, resource in classes.items() if not resource)
+    return {*filter(None, classes.values()), *guessed, *(PREFIX + name for name in classes)}
