@@ -1,13 +1,17 @@
 """Failures that a user can mend. The command line prints them without a traceback and exits 2."""
 
 
+def place(file: str | None, line: int | None) -> str:
+    return f"{file}:{line}" if line else str(file)
+
+
 class UserError(Exception):
     """The message says what went wrong and, where it can, what to do."""
 
 
 class FileError(UserError):
     def __init__(self, file: str, line: int | None, cause: str) -> None:
-        super().__init__(f"{file}:{line}: {cause}" if line else f"{file}: {cause}")
+        super().__init__(f"{place(file, line)}: {cause}")
         self.file = file
         self.line = line
         self.cause = cause

@@ -24,7 +24,7 @@ from webhooks.review.request import SUBJECT_KINDS
 def read_all(paths: list[str]) -> list[Manifest]:
     report = Report()
     found = []
-    for source in sources.find(paths, report):
+    for source in (each for each in sources.find(paths, report) if not each.not_judged):
         try:
             found += [each.manifest for each in documents.objects_in(source) if all(each.manifest.type_meta)]
         except FileError as error:

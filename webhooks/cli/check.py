@@ -1,6 +1,7 @@
 """`check`."""
 
 import gc
+import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from webhooks.dryrun.results import Report
 
 
+@terminal.progress.shown()
 def check(
     paths: Annotated[list[str], Argument(metavar="PATH...", help="Files, folders, or - for standard input.")],
     policy: options.PolicyOrLive = None,
@@ -26,6 +28,10 @@ def check(
     as_group: options.AsGroup = None,
     exclude: options.Exclude = None,
     render: options.Render = True,
+    values: options.Values = None,
+    fetch: options.Fetch = False,
+    chart_cache: options.ChartCache = None,
+    stdin_name: Annotated[str | None, Option(metavar="FILE", help="What reports call standard input.")] = None,
     fix: Annotated[bool, Option("--fix", help="Write each fix into its file, then check again.")] = False,
     diff: Annotated[bool, Option("--diff", help="Print what --fix would write, and change nothing.")] = False,
     enforce: options.Enforce = False,
@@ -51,6 +57,12 @@ def check(
         time=inputs.moment(at),
         exclude=exclude or (),
         render=render,
+        values=values or (),
+        fetch=fetch,
+        chart_cache=chart_cache,
+        stdin_name=stdin_name,
+        command=shlex.join(["kube-admit", *sys.argv[1:]]),
+        progress=terminal.progress.tell,
         named_must_be_manifests=not allow_empty,
         keep_objects=output in ("json", "yaml"),
         workers=workers.available(),
@@ -68,10 +80,15 @@ def check(
         for error in report.errors:
             terminal.complain(str(error))
     else:
-        report = print_parts(run.parts(loaded), output, strict=strict, sources=len(run.sources))
+        report = print_parts(run.parts(loaded), output, strict=strict)
     summary = report.summary
-    if not (summary["checked"] or summary["warned"] or report.errors or allow_empty):
-        raise UserError("nothing was checked: there is no Pod, workload or Node in these paths")
+    if not (summary["checked"] or report.errors or allow_empty):
+        why = (
+            "what may make pods could not be judged"
+            if summary["warned"]
+            else "there is no Pod, workload or Node in these paths"
+        )
+        raise UserError(f"nothing was checked: {why}")
     raise typer.Exit(report.exit_code(strict=strict))
 
 

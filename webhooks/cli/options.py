@@ -69,6 +69,18 @@ AsUser = Annotated[
 AsGroup = Annotated[list[str] | None, Option(metavar="GROUP", help="A group of that user. Repeatable.")]
 Exclude = Annotated[list[str] | None, Option(metavar="GLOB", help="Pass over these files and folders. Repeatable.")]
 Render = Annotated[bool, Option(help="Build kustomizations and render charts, or else read their files as they are.")]
+Values = Annotated[
+    list[str] | None,
+    Option(
+        metavar="FILE", help="Values for charts that nothing deploys. Repeatable. [default: those beside the chart]"
+    ),
+]
+Fetch = Annotated[
+    bool, Option("--fetch", help="Let helm pull the charts that releases name, from the addresses they name.")
+]
+ChartCache = Annotated[
+    str | None, Option(metavar="DIR", help="Where fetched charts are kept. [default: ~/.cache/kube-admit/charts]")
+]
 Enforce = Annotated[bool, Option("--enforce", help="Judge as if every warn were enforce.")]
 At = Annotated[str | None, Option(metavar="TIME", help="The date or time by which exceptions expire. [default: now]")]
 TextOrJson = Annotated[Literal["text", "json"], Option("--output", "-o", help="The format.")]

@@ -1,5 +1,6 @@
 """`policy lint`, `test` and `diff`."""
 
+import shlex
 import sys
 import time
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -125,6 +126,9 @@ def diff(
     namespace: options.DefaultNamespace = "default",
     exclude: options.Exclude = None,
     render: options.Render = True,
+    values: options.Values = None,
+    fetch: options.Fetch = False,
+    chart_cache: options.ChartCache = None,
     enforce: options.Enforce = False,
     at: options.At = None,
     output: Output = "text",
@@ -152,6 +156,10 @@ def diff(
             namespace=namespace,
             exclude=exclude or (),
             render=render,
+            values=values or (),
+            fetch=fetch,
+            chart_cache=chart_cache,
+            command=shlex.join(["kube-admit", *sys.argv[1:]]),
             time=moment,
             keep_objects=output in ("json", "yaml"),
         )

@@ -1,6 +1,5 @@
 """Printing a report, for `check` and `audit`."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
@@ -8,6 +7,7 @@ from typer import Option
 
 from webhooks.cli import terminal
 from webhooks.dryrun.results import Report
+from webhooks.errors import place
 
 Format = Literal["text", "json", "yaml", "sarif", "junit", "github"]
 Output = Annotated[Format, Option("--output", "-o", help="The report's format.")]
@@ -29,7 +29,7 @@ def print_report(report: Report, output: Format, *, strict: bool) -> None:
         # A stream of manifests has no place for findings.
         for result in report.results:
             for label, finding in result.verdict.labelled():
-                terminal.complain(f"{result.file}:{result.line(finding)}: {result.title}: {finding.message}", label)
+                terminal.complain(f"{place(*result.place(finding))}: {result.title}: {finding.message}", label)
     print_asides(report)
 
 
@@ -40,17 +40,16 @@ def print_asides(report: Report) -> None:
         terminal.complain(str(error))
 
 
-def print_parts(parts: Iterable[Report], output: Format, *, strict: bool, sources: int) -> Report:
+def print_parts(parts: Iterable[Report], output: Format, *, strict: bool) -> Report:
     """Text is printed as it comes, and only the counts are kept."""
     if output != "text":
-        report = Report.joined(terminal.progress(parts, "Checking", sources))
+        report = Report.joined(parts)
         print_report(report, output, strict=strict)
         return report
     lines = terminal.lines()
 
     def printed() -> Iterator[Report]:
-        # On a terminal the results themselves show the progress.
-        for part in parts if sys.stdout.isatty() else terminal.progress(parts, "Checking", sources):
+        for part in parts:
             terminal.emit(lines.results(part))
             yield part
 

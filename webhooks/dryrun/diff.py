@@ -46,7 +46,9 @@ def _by_object(report: Report) -> dict[object, Result]:
     seen = Counter[object]()
     for each in report.results:
         if each.is_judged:
-            key = each.title, each.origin and (each.origin.file, each.origin.line, each.origin.rendered_from)
+            origin = each.origin
+            # The place of a rendered object follows its findings, which differ from policy to policy.
+            key = each.title, origin and (origin.rendered_from or (origin.file, origin.line), origin.deployers)
             seen[key] += 1
             keyed[key, seen[key]] = each
     return keyed

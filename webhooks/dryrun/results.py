@@ -13,7 +13,7 @@ from webhooks.errors import FileError
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.patch import Operation
 from webhooks.review.decision import Created, Fix
-from webhooks.review.finding import Finding
+from webhooks.review.finding import Finding, Outcome
 
 
 class Verdict(msgspec.Struct, frozen=True):
@@ -42,18 +42,30 @@ class Verdict(msgspec.Struct, frozen=True):
         return replace(self, changes=(), pods=())
 
 
+class DeployedBy(msgspec.Struct, frozen=True):
+    kind: str
+    namespace: str
+    name: str
+    file: str
+    line: int | None
+
+
 class Origin(msgspec.Struct, frozen=True):
     """Where an object is written."""
 
     file: str
-    line: int
-    # Of the fields that findings are about.
-    lines: Mapping[FieldPath, int] = {}
+    # Absent for what a template makes.
+    line: int | None
+    # The file and the line of each field that a finding is about.
+    places: Mapping[FieldPath, tuple[str, int | None]] = {}
     # Which of the file's documents it is, and where in that, if the document is a list.
     document: int = 0
     path: FieldPath = ()
     # The chart or the kustomization that made it.
     rendered_from: str | None = None
+    # What deploys it, then what deploys that, and so on.
+    deployers: tuple[DeployedBy, ...] = ()
+    is_piped: bool = False
 
 
 class PodResult(msgspec.Struct, frozen=True):
@@ -103,10 +115,14 @@ class Result(msgspec.Struct, frozen=True):
     def file(self) -> str | None:
         return self.origin.file if self.origin else None
 
-    def line(self, finding: Finding | None = None) -> int | None:
+    def place(self, finding: Finding | None = None) -> tuple[str | None, int | None]:
         if self.origin is None:
-            return None
-        return self.origin.lines.get(finding.path, self.origin.line) if finding else self.origin.line
+            return None, None
+        own = self.origin.file, self.origin.line
+        return self.origin.places.get(finding.path, own) if finding else own
+
+    def line(self, finding: Finding | None = None) -> int | None:
+        return self.place(finding)[1]
 
 
 class Skipped(msgspec.Struct, frozen=True, rename="camel"):
@@ -167,6 +183,12 @@ class Report:
                 whole.skipped += part.skipped
                 whole.objects += part.objects
         return whole
+
+    def add_unjudged(self, kind: str, namespace: str, name: str, origin: Origin, reason: str, why: str) -> None:
+        """Name something that may make pods and was not judged. It shows in every format, and fails a strict run."""
+        verdict = Verdict(warnings=[Finding("manifest", reason, Outcome.WARN, why)])
+        self.results.append(Result(kind, namespace, name, verdict, origin, is_judged=False))
+        self.skipped.append(Skipped(origin.file, origin.line, kind=kind, name=name, why=why))
 
     @property
     def summary(self) -> dict[str, int]:

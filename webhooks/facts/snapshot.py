@@ -39,7 +39,7 @@ def _trimmed(fact: Fact) -> Fact:
 def read_snapshot(file: str) -> list[Fact]:
     facts = [
         read_fact(manifest, kind, "default")
-        for document in files.parse(file, files.read_bytes(file))
+        for document in files.parse(file, files.read_bytes(file), split_lists=True)
         for manifest in manifests_in(file, document)
         if (kind := FACT_KINDS.get(manifest.type_meta))
     ]

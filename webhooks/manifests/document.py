@@ -14,6 +14,8 @@ MAX_DEPTH = 100
 # Per file, in characters of source text. Enough for 10,000 objects that each repeat 1.5 KiB.
 MAX_ALIAS_EXPANSION = 16 * 2**20
 
+# In a file of more characters than this, a List is read an item at a time.
+LARGE = 2**20
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 
@@ -35,6 +37,8 @@ class Document(msgspec.Struct, frozen=True):
     # The line of a field, or of its nearest parent that is written.
     line_of: Callable[[FieldPath], int]
     duplicates: list[DuplicateKey]
+    # A large List comes as several documents. This is the index of the first item in this one.
+    first_item: int = 0
 
 
 def is_too_deep(value: object) -> bool:

@@ -10,8 +10,8 @@ import yaml
 
 from webhooks.errors import FileError
 from webhooks.manifests import scalars
-from webhooks.manifests.document import MAX_FILE_BYTES, Document, ParseError
-from webhooks.manifests.json_reader import read_json
+from webhooks.manifests.document import LARGE, MAX_FILE_BYTES, Document, ParseError
+from webhooks.manifests.json_reader import read_json, read_large_list
 from webhooks.manifests.paste_errors import explained
 from webhooks.manifests.yaml_reader import read_yaml
 
@@ -37,11 +37,14 @@ def decode(file: str, data: bytes) -> str:
         raise FileError(file, line, f"is not {error.encoding.upper()} text; save it as UTF-8") from None
 
 
-def parse(file: str, data: bytes) -> Iterator[Document]:
+def parse(file: str, data: bytes, *, split_lists: bool = False) -> Iterator[Document]:
     """Each document that is not empty. Those before a fault are yielded before `FileError` is raised."""
     text = decode(file, data)
     try:
-        yield from _json_or_yaml(text) if re.match(r"\s*\{", text) else read_yaml(text)
+        if not re.match(r"\s*\{", text):
+            yield from read_yaml(text, split_lists=split_lists)
+        else:
+            yield from (split_lists and len(text) > LARGE and read_large_list(text)) or _json_or_yaml(text)
     except ParseError as error:
         line, cause = (error.line, str(error)) if error.is_certain else explained(text, error.line, str(error))
         raise FileError(file, line, cause) from None

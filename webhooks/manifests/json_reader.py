@@ -1,11 +1,12 @@
 """A stream of JSON values. Lines are found only when asked for, so reading runs at the C parser's speed."""
 
+import array
 import bisect
 import functools
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from webhooks.kube.fields import FieldPath
 from webhooks.manifests import scalars
@@ -50,6 +51,50 @@ def read_json(text: str) -> Iterator[Document]:
         yield Document(value, functools.partial(positions.line_of, start), duplicates)
 
 
+def read_large_list(text: str) -> Iterator[Document] | None:
+    """Its items, each parsed only when it is asked for. None unless the text is one List in valid JSON."""
+    fields: dict[str, object] = {}
+    spans = array.array("q")
+    try:
+        at = _after(text, text.index("{") + 1)
+        while text[at] != "}":
+            key, at = _skip_value(text, at)
+            at = _after(text, at)
+            if key == "items" and text[at] == "[" and not spans:
+                while text[at := _after(text, at + (not spans))] != "]":
+                    spans.extend((at, at := _skip_value(text, at)[1]))
+                at += 1
+            else:
+                fields[key], at = _skip_value(text, at)
+            at = _after(text, at)
+    except (ValueError, IndexError, TypeError, RecursionError):
+        return None
+    is_list = str(fields.get("kind")).endswith("List") and "items" not in fields and not _CONTENT.search(text, at + 1)
+    return _items(text, fields, spans) if is_list and spans else None
+
+
+def _after(text: str, offset: int) -> int:
+    separator = _NEXT_TOKEN.match(text, offset)
+    assert separator is not None
+    return separator.end()
+
+
+def _items(text: str, fields: dict[str, object], spans: Sequence[int]) -> Iterator[Document]:
+    above = counted = 0
+    for index, (start, end) in enumerate(zip(spans[::2], spans[1::2], strict=True)):
+        above, counted = above + text.count("\n", counted, start), start
+        try:
+            (item,) = read_json(text[start:end])
+        except ParseError as error:
+            raise ParseError(above + error.line, str(error)) from None
+        repeats = [DuplicateKey(("items", index, *each.path), above + each.line) for each in item.duplicates]
+        yield Document(fields | {"items": [item.value]}, functools.partial(_line_in_item, item, above), repeats, index)
+
+
+def _line_in_item(item: Document, above: int, path: FieldPath) -> int:
+    return above + item.line_of(path[2:])
+
+
 def _number(text: str) -> int | float:
     if not math.isfinite(number := float(text)):
         raise ValueError(f"{text[:40]} is not a finite number")
@@ -70,22 +115,17 @@ class _Positions:
     def line(self, offset: int) -> int:
         return bisect.bisect_left(self._newlines, offset) + 1
 
-    def _token_after(self, offset: int) -> int:
-        separator = _NEXT_TOKEN.match(self._text, offset)
-        assert separator is not None
-        return separator.end()
-
     def _entries(self, start: int) -> Iterator[tuple[str | int, int, int]]:
         """Each key or index of the value at `start`, with the offsets of the entry and of its value."""
         opening = self._text[start]
-        at, index = self._token_after(start + 1), 0
+        at, index = _after(self._text, start + 1), 0
         while opening in "[{" and self._text[at] not in "]}":
             step, value_at = index, at
             if opening == "{":
                 step, key_end = _skip_value(self._text, at)
-                value_at = self._token_after(key_end)
+                value_at = _after(self._text, key_end)
             yield step, at, value_at
-            at, index = self._token_after(_skip_value(self._text, value_at)[1]), index + 1
+            at, index = _after(self._text, _skip_value(self._text, value_at)[1]), index + 1
 
     def line_of(self, start: int, path: FieldPath) -> int:
         entry = start

@@ -29,6 +29,8 @@ class Manifest(msgspec.Struct, frozen=True):
     path: FieldPath
     value: Any
     duplicates: Sequence[DuplicateKey]
+    # Whether it is inside something that is no manifest and no List.
+    is_nested: bool = False
 
     @property
     def type_meta(self) -> tuple[str, str]:
@@ -40,12 +42,16 @@ class Manifest(msgspec.Struct, frozen=True):
         return self.type_meta[0].rpartition("/")[0]
 
     @property
+    def _metadata(self) -> object:
+        return self.value.get("metadata") if isinstance(self.value, dict) else None
+
+    @property
     def name(self) -> str:
-        return _text(self.value.get("metadata"), "name")
+        return _text(self._metadata, "name")
 
     @property
     def namespace(self) -> str:
-        return _text(self.value.get("metadata"), "namespace")
+        return _text(self._metadata, "namespace")
 
     def line(self, path: FieldPath = ()) -> int:
         return self.document.line_of((*self.path, *path))
@@ -66,10 +72,10 @@ def typed(value: object, target: type[T]) -> T:
 
 
 def manifests_in(file: str, document: Document) -> Iterator[Manifest]:
-    return _flattened(Manifest(file, document, (), document.value, document.duplicates))
+    return flattened(Manifest(file, document, (), document.value, document.duplicates))
 
 
-def _flattened(manifest: Manifest) -> Iterator[Manifest]:
+def flattened(manifest: Manifest) -> Iterator[Manifest]:
     api_version, kind = manifest.type_meta
     if not kind.endswith("List") or not ("items" in manifest.value or kind == "List"):
         yield manifest
@@ -80,13 +86,20 @@ def _flattened(manifest: Manifest) -> Iterator[Manifest]:
     duplicates: dict[FieldPath, list[DuplicateKey]] = {}
     for each in manifest.duplicates:
         duplicates.setdefault(each.path[:2], []).append(DuplicateKey(each.path[2:], each.line))
-    for index, item in enumerate(items):
+    for index, item in enumerate(items, 0 if manifest.path else manifest.document.first_item):
         # The API server leaves the type out of a typed list's items.
         if kind != "List" and isinstance(item, dict) and "kind" not in item:
             item = {"apiVersion": api_version, "kind": kind.removesuffix("List"), **item}
         path = ("items", index)
-        yield from _flattened(
-            Manifest(manifest.file, manifest.document, (*manifest.path, *path), item, duplicates.get(path, ()))
+        yield from flattened(
+            Manifest(
+                manifest.file,
+                manifest.document,
+                (*manifest.path, *path),
+                item,
+                duplicates.get(path, ()),
+                manifest.is_nested,
+            )
         )
 
 

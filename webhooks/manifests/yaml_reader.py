@@ -2,16 +2,18 @@
 
 import base64
 import functools
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import yaml
-from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
+from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent, SequenceStartEvent
 
 from webhooks.kube.fields import FieldPath
 from webhooks.manifests import scalars
 from webhooks.manifests.document import (
+    LARGE,
     MAX_ALIAS_EXPANSION,
     MAX_DEPTH,
     TOO_DEEP,
@@ -26,15 +28,17 @@ from webhooks.manifests.paste_errors import ODD_SPACES, RETYPE
 _Lines = dict[int, list[int]]
 # Such a key is a field that nothing reads, so its pod would pass unjudged.
 _ODD_KEY = re.compile(rf"(^|:)[{ODD_SPACES}]|[{ODD_SPACES}]$")
+_DOCUMENT_END = re.compile(r"\n(?:---|\.\.\.)(?=\s)")
+_TOP_LEVEL = re.compile(r"""(?m)^(apiVersion|kind|items): *["']?([\w./-]*)["']? *\r?$""")
 _MOST_WORDS, _LONGEST_WORD = 20_000, 100
 _TAG = "tag:yaml.org,2002:"
 _TYPED_TAGS = {_TAG + name for name in ("int", "float", "bool", "null")}
 
 
-def read_yaml(text: str) -> Iterator[Document]:
+def read_yaml(text: str, *, split_lists: bool = False) -> Iterator[Document]:
     try:
         # kubectl ends the last line itself, which shows in a block scalar there.
-        yield from _Reader(text if text.endswith("\n") else text + "\n").documents()
+        yield from _Reader(text if text.endswith("\n") else text + "\n").documents(split_lists=split_lists)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         hint = "; indent with spaces, not tabs" if mark and text[mark.index : mark.index + 1] == "\t" else ""
@@ -61,6 +65,7 @@ _WORDS = _Resolved()
 
 class _Reader:
     def __init__(self, text: str) -> None:
+        self._text = text
         self._loader: Any = yaml.CBaseLoader(text)
         self._next: Any = self._loader.get_event
         self._expanded = 0
@@ -68,12 +73,19 @@ class _Reader:
         self._lines: _Lines = {}
         self._duplicates: list[DuplicateKey] = []
 
-    def documents(self) -> Iterator[Document]:
+    def documents(self, *, split_lists: bool) -> Iterator[Document]:
         while event := self._next():
             if type(event) is yaml.DocumentStartEvent:
                 self._anchors, self._lines, self._duplicates = {}, {}, []
                 first = self._next()
                 line = first.start_mark.line
+                if (
+                    split_lists
+                    and type(first) is MappingStartEvent
+                    and (listed := self._list_at(first.start_mark.index))
+                ):
+                    yield from self._items(listed)
+                    continue
                 value = self._value(first, 0)
                 if self._anchors and is_too_deep(value):
                     raise ParseError(line + 1, TOO_DEEP)
@@ -83,6 +95,33 @@ class _Reader:
                     self._loader.peek_event()
                 if value is not None:
                     yield Document(value, functools.partial(_line_of, value, line, self._lines), self._duplicates)
+
+    def _list_at(self, start: int) -> dict[str, str] | None:
+        """kubectl writes `kind` below the items, so the text must tell beforehand that this document is a List."""
+        end = _DOCUMENT_END.search(self._text, start)
+        stop = end.start() if end else len(self._text)
+        if stop - start < LARGE:
+            return None
+        found = dict(_TOP_LEVEL.findall(self._text, start, stop))
+        return found if found.get("items") == "" and found.get("kind", "").endswith("List") else None
+
+    def _items(self, listed: Mapping[str, object]) -> Iterator[Document]:
+        while type(event := self._next()) is not MappingEndEvent:
+            key, following = self._value(event, 1), self._next()
+            if key != "items" or type(following) is not SequenceStartEvent:
+                self._value(following, 1)
+                continue
+            for index in itertools.count():
+                if type(event := self._next()) is SequenceEndEvent:
+                    break
+                # An anchor's value may be used again, and needs its lines then.
+                self._lines, self._duplicates = self._lines if self._anchors else {}, []
+                item = self._value(event, 2)
+                if self._anchors and is_too_deep(item):
+                    raise ParseError(event.start_mark.line + 1, TOO_DEEP)
+                repeats = [DuplicateKey(("items", index, *each.path), each.line) for each in self._duplicates]
+                line_of = functools.partial(_line_in_item, item, event.start_mark.line, self._lines)
+                yield Document({**listed, "items": [item]}, line_of, repeats, index)
 
     def _value(self, event: Any, depth: int) -> object:
         kind = type(event)
@@ -189,6 +228,10 @@ def _inherited(value: object, line: int) -> dict[str, object]:
             raise ParseError(line + 1, "<< takes a mapping or a list of mappings")
         inherited |= source
     return inherited
+
+
+def _line_in_item(item: Any, line: int, lines: _Lines, path: FieldPath) -> int:
+    return _line_of(item, line, lines, path[2:])
 
 
 def _line_of(value: Any, line: int, lines: _Lines, path: FieldPath) -> int:

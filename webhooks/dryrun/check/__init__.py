@@ -4,16 +4,15 @@ Files are read twice and never held: once, if they may hold a fact, and once to 
 """
 
 import contextlib
-import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from webhooks.dryrun.api_server import ApiServer
-from webhooks.dryrun.check import workers
-from webhooks.dryrun.check.objects import Judge, read_object
+from webhooks.dryrun.check import unjudged, workers
+from webhooks.dryrun.check.objects import Judge, read_object, with_defaults
 from webhooks.dryrun.repository import documents, sources
-from webhooks.dryrun.repository.sources import Source
+from webhooks.dryrun.repository.source import Source
 from webhooks.dryrun.results import Origin, Report
 from webhooks.errors import FileError, Mistakes
 from webhooks.facts import FACT_KINDS, Facts
@@ -33,12 +32,9 @@ _OBJECTS_PER_PART = 200
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
-    namespace: str = "default"
+class Options(sources.Options):
     user: UserInfo | None = None
     time: float | None = None
-    exclude: Sequence[str] = ()
-    render: bool = True
     named_must_be_manifests: bool = True
     # Whether the report needs each object, as read and as admitted.
     keep_objects: bool = True
@@ -49,9 +45,7 @@ class Options:
 class Check:
     def __init__(self, paths: Iterable[str], options: Options) -> None:
         self._options, self._opening, self._facts = options, Report(), Facts(complete=False)
-        self.sources = sources.find(
-            paths, self._opening, namespace=options.namespace, exclude=options.exclude, render=options.render
-        )
+        self.sources = sources.find(paths, self._opening, options)
 
     def namespaces(self) -> set[str]:
         """Those that the objects are in. It costs one more reading."""
@@ -60,7 +54,7 @@ class Check:
             with contextlib.suppress(FileError):
                 for found in documents.objects_in(source):
                     if all(found.manifest.type_meta):
-                        names.add(found.manifest.namespace or self._options.namespace)
+                        names.add(found.manifest.namespace or source.namespace or self._options.namespace)
         return names
 
     def use(self, facts: Facts) -> None:
@@ -75,20 +69,22 @@ class Check:
 
     def _add_facts(self, source: Source, facts: Facts) -> None:
         text = files.decode(source.path, source.read())
-        if not any(each.search(text) for each in _MAY_HOLD_A_FACT):
+        if source.not_judged or not any(each.search(text) for each in _MAY_HOLD_A_FACT):
             return
+        del text
         for found in documents.objects_in(source):
             if kind := _FILE_FACTS.get(found.manifest.type_meta):
                 try:
-                    facts.apply(read_fact(found.manifest, kind, self._options.namespace))
+                    facts.apply(read_fact(found.manifest, kind, source.namespace or self._options.namespace))
                 except FileError as error:
-                    self._opening.errors.append(error)
+                    if "${" not in str(error):
+                        self._opening.errors.append(error)
 
     def _parts_of(self, source: Source, policy: Policy) -> Iterator[Report]:
         options, part = self._options, Report()
         judge = Judge(
             ApiServer(policy, self._facts, options.user, options.time),
-            options.namespace,
+            source.namespace or options.namespace,
             keep_objects=options.keep_objects,
         )
         try:
@@ -98,19 +94,23 @@ class Check:
                     yield part
                     part = Report()
         except FileError as error:
-            part.errors.append(FileError(sources.shown(source.path), error.line, error.cause))
+            unjudged.add_unreadable(
+                source, error, part, must_be_manifest=source.is_named and options.named_must_be_manifests
+            )
         yield part
 
     def parts(self, policy: Policy) -> Iterator[Report]:
         """The report in pieces and in order, so that a caller need not hold it all."""
         yield self._opening
         count, processes = len(self.sources), self._options.workers
+        each: Iterator[Iterable[Report]]
         if workers.are_worth_it(processes, count):
             each = workers.each(lambda index: list(self._parts_of(self.sources[index], policy)), count, processes)
-            yield from itertools.chain.from_iterable(each)
         else:
-            for source in self.sources:
-                yield from self._parts_of(source, policy)
+            each = (self._parts_of(source, policy) for source in self.sources)
+        for done, parts in enumerate(each):
+            self._options.progress(f"Checking: {done} of {count}")
+            yield from parts
 
     def objects(self, policy: Policy) -> Iterator[tuple[kinds.Kind, Reviewed, str, Origin]]:
         """Those that the policy judges, each with its namespace. The first fault is raised."""
@@ -118,7 +118,12 @@ class Check:
             raise Mistakes(self._opening.errors)
         for found in (each for source in self.sources for each in documents.objects_in(source)):
             try:
-                if read := read_object(found.manifest, policy, self._options.namespace):
+                if found.source.not_judged:
+                    continue
+                manifest, unknown = with_defaults(found.manifest)
+                for path, text in unknown.items():
+                    raise FieldError(path, f"the value of {text} is not known")
+                if read := read_object(manifest, policy, found.source.namespace or self._options.namespace):
                     yield *read, found.origin()
             except FieldError as error:
                 raise FileError(found.file, found.line(error.path), str(error)) from None

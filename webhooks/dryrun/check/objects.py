@@ -1,14 +1,19 @@
 """From one object in a file to its place in a report."""
 
+from collections.abc import Sequence
+
+import msgspec
 from msgspec.structs import replace
 
 from webhooks.dryrun.api_server import ApiServer, admitted
 from webhooks.dryrun.check import unjudged
+from webhooks.dryrun.repository import variables
 from webhooks.dryrun.repository.documents import Found
+from webhooks.dryrun.repository.following import is_deployer
 from webhooks.dryrun.results import Notice, PodResult, Report, Result, Skipped, Verdict
 from webhooks.errors import FileError
 from webhooks.kube import kinds, resources
-from webhooks.kube.fields import FieldError, dotted
+from webhooks.kube.fields import FieldError, FieldPath, dotted
 from webhooks.kube.objects import Node, Pod
 from webhooks.manifests.document import DuplicateKey
 from webhooks.manifests.manifest import Manifest
@@ -19,6 +24,7 @@ from webhooks.review.request import SUBJECT_KINDS, SUBJECT_TYPES
 from webhooks.review.subjects import Reviewed, subjects_of
 from webhooks.review.templates import read_custom
 
+_NAMESPACE = ("metadata", "namespace")
 _JUDGED_NAMES = {kind.name for kind in SUBJECT_TYPES}
 
 
@@ -40,6 +46,39 @@ def read_object(manifest: Manifest, policy: Policy, default_namespace: str) -> t
     return kind, value, (value.metadata.namespace or default_namespace) if is_namespaced else ""
 
 
+def with_defaults(manifest: Manifest) -> tuple[Manifest, dict[FieldPath, str]]:
+    """With the defaults of Flux's variables filled in, and the fields whose variable has none."""
+    unknown: dict[FieldPath, str] = {}
+    if (
+        b"${" in msgspec.json.encode(manifest.value)
+        and (value := variables.settled(manifest.value, unknown)) != manifest.value
+    ):
+        return replace(manifest, value=value), unknown
+    return manifest, unknown
+
+
+def _is_about(finding: Finding, path: FieldPath) -> bool:
+    """An unknown amount stands as the least, so a pod that is over a cap with it is over that cap."""
+    return (
+        not finding.magnitude.keys() - {"seconds"} and bool(finding.path) and path[: len(finding.path)] == finding.path
+    )
+
+
+def _with_unknown(verdict: Verdict, unknown: dict[FieldPath, str]) -> Verdict:
+    """No finding stands that is about a field whose value is not known, and no fix may write over a variable."""
+
+    def standing(findings: Sequence[Finding]) -> list[Finding]:
+        return [each for each in findings if not any(_is_about(each, path) for path in unknown)]
+
+    doubts = [
+        Finding("manifest", Reason.UNKNOWN_FACT, Outcome.WARN, f"cannot be judged without the value of {text}", path)
+        for path, text in unknown.items()
+    ]
+    return replace(
+        verdict, violations=standing(verdict.violations), warnings=[*doubts, *standing(verdict.warnings)], fix=None
+    )
+
+
 class Judge:
     def __init__(self, api_server: ApiServer, namespace: str, *, keep_objects: bool) -> None:
         self._api_server, self._namespace, self._keep_objects = api_server, namespace, keep_objects
@@ -47,28 +86,57 @@ class Judge:
     def add(self, found: Found, report: Report, *, must_be_manifest: bool) -> None:
         manifest = found.manifest
         if not all(manifest.type_meta):
-            _add_stranger(found, report, must_be_manifest=must_be_manifest)
+            nested = list(unjudged.nested_manifests(manifest))
+            for each in nested:
+                self.add(
+                    replace(found, manifest=each, written=each if found.written is manifest else None),
+                    report,
+                    must_be_manifest=False,
+                )
+            if not nested:
+                _add_stranger(found, report, must_be_manifest=must_be_manifest)
             return
         value = manifest.value
         try:
-            judged = read_object(manifest, self._api_server.policy, self._namespace)
+            manifest, unknown = with_defaults(manifest)
+            judged = self._read(found, manifest, unknown)
             if judged is None:
                 self._add_unjudged(found, report)
             elif not isinstance(judged[1], Pod | Node) and (owner := judged[1].metadata.controller):
                 _skip(found, report, f"its controller, {owner.kind} {owner.name}, is judged in its place")
             else:
-                result = self._judge(found, *judged)
+                result = self._judge(found, manifest, unknown, *judged)
                 report.results.append(result)
-                if result.admitted and isinstance(judged[1], Pod | Node):
+                if result.admitted and isinstance(judged[1], Pod | Node) and manifest is found.manifest:
                     value = result.admitted
         except FieldError as error:
             report.errors.append(FileError(found.file, found.line(error.path), str(error)))
         if self._keep_objects:
             report.objects.append(value)
 
-    def _judge(self, found: Found, kind: kinds.Kind, value: Reviewed, namespace: str) -> Result:
-        manifest, name = found.manifest, value.metadata.name or value.metadata.generate_name
+    def _read(
+        self, found: Found, manifest: Manifest, unknown: dict[FieldPath, str]
+    ) -> tuple[kinds.Kind, Reviewed, str] | None:
+        if found.source.not_judged:
+            return None
+        namespace = variables.substituted(self._namespace, {})
+        if "${" in namespace and not manifest.namespace:
+            unknown.setdefault(_NAMESPACE, namespace)
+        return read_object(manifest, self._api_server.policy, "" if _NAMESPACE in unknown else namespace)
+
+    def _judge(
+        self,
+        found: Found,
+        manifest: Manifest,
+        unknown: dict[FieldPath, str],
+        kind: kinds.Kind,
+        value: Reviewed,
+        namespace: str,
+    ) -> Result:
+        name = value.metadata.name or value.metadata.generate_name
         verdict = self._api_server.create(kind, value, namespace)
+        if unknown or manifest is not found.manifest:
+            verdict = _with_unknown(verdict, unknown)
         if manifest.duplicates:
             repeats = [
                 Finding("manifest", Reason.DUPLICATE_KEY, Outcome.WARN, _repeat(each), each.path)
@@ -94,17 +162,30 @@ class Judge:
 
     def _add_unjudged(self, found: Found, report: Report) -> None:
         manifest, policy = found.manifest, self._api_server.policy
-        if (manifest.group, manifest.type_meta[1]) in policy.ignored_kinds:
+        (kind, group), namespace = (manifest.type_meta[1], manifest.group), manifest.namespace or self._namespace
+
+        def name(reason: Reason, why: str) -> None:
+            report.add_unjudged(kind, namespace, manifest.name, found.origin(), reason, why)
+
+        if (group, kind) in policy.ignored_kinds:
             _skip(found, report, "the policy's workloadKinds ignores its kind")
         elif manifest.group == "kube-admit.io":
             _skip(found, report, "it is a file of kube-admit's own")
+        elif why := found.source.not_judged:
+            if unjudged.may_make_pods(manifest, policy):
+                name(Reason.NOT_JUDGED, f"not judged, since {why}. List it there, delete it, or name it as a path")
+            else:
+                _skip(found, report, why)
+        elif is_deployer(manifest) and found.source.is_followed and not manifest.is_nested:
+            _skip(found, report, "what it deploys is judged or named in its place")
+        elif unjudged.deploys(manifest):
+            name(Reason.NOT_RENDERED, "not rendered: it deploys something, and was not followed. Check what it renders")
         elif meant := unjudged.misspelling(manifest, policy):
             _skip(found, report, meant)
             report.notices.append(Notice(found.file, found.line(("kind",)), f"skipped: {meant}", is_grave=True))
         elif warning := unjudged.undeclared(manifest):
             _skip(found, report, "its kind seems to make pods, and is not in workloadKinds")
             verdict, origin = Verdict(warnings=[warning]), found.origin([warning.path])
-            namespace = manifest.namespace or self._namespace
             report.results.append(
                 Result(manifest.type_meta[1], namespace, manifest.name, verdict, origin, is_judged=False)
             )
@@ -120,7 +201,7 @@ def _add_stranger(found: Found, report: Report, *, must_be_manifest: bool) -> No
     is_mangled = isinstance(manifest.value, str) and manifest.value.startswith(("apiVersion:", "kind:"))
     if is_mangled:
         cause = explained(manifest.value, 1, cause)[1]
-    if must_be_manifest or is_mangled or kind in _JUDGED_NAMES:
+    if must_be_manifest or is_mangled or (kind in _JUDGED_NAMES and not found.source.not_judged):
         report.errors.append(FileError(found.file, found.line(), cause))
     else:
         report.skipped.append(Skipped(found.file, found.line(), kind=kind or None, why=f"it {cause}"))
@@ -129,7 +210,8 @@ def _add_stranger(found: Found, report: Report, *, must_be_manifest: bool) -> No
 def _skip(found: Found, report: Report, why: str) -> None:
     manifest = found.manifest
     report.skipped.append(Skipped(found.file, found.line(), *manifest.type_meta, manifest.name, why=why))
-    report.notices += [Notice(found.file, each.line, _repeat(each)) for each in manifest.duplicates]
+    lines = {each.path: each.line for each in (found.written.duplicates if found.written else ())}
+    report.notices += [Notice(found.file, lines.get(each.path), _repeat(each)) for each in manifest.duplicates]
 
 
 def _repeat(duplicate: DuplicateKey) -> str:

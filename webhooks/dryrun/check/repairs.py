@@ -60,6 +60,8 @@ class Repair:
 def plan(results: Iterable[Result]) -> Iterator[Repair | FileError]:
     """A repair for each file that can take its fixes, and the reason for each that is left alone."""
     edits: dict[str, list[Edit]] = {}
+    # A file may be deployed to several places. It takes the fix for the first.
+    seen: set[tuple[str, int, FieldPath]] = set()
     for result in results:
         origin, fix = result.origin, result.verdict.fix
         if origin is None or fix is None:
@@ -67,9 +69,12 @@ def plan(results: Iterable[Result]) -> Iterator[Repair | FileError]:
         if origin.rendered_from:
             why = f"is rendered from {origin.rendered_from}, so the value may come from a template or an overlay"
             yield FileError(origin.file, origin.line, f"not fixed: {result.title} {why}. Request {fix.summary}")
-        elif origin.file == files.STDIN:
+        elif origin.is_piped:
             yield FileError(origin.file, origin.line, "not fixed: standard input cannot be written")
         else:
+            if (key := (origin.file, origin.document, origin.path)) in seen:
+                continue
+            seen.add(key)
             for operation in fix.operations:
                 path, value = (*origin.path, *steps_of(operation.path)), msgspec.to_builtins(operation.value)
                 edits.setdefault(origin.file, []).append(Edit(origin.document, path, value))

@@ -3,19 +3,77 @@
 import difflib
 import json
 import re
+from collections.abc import Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
+from webhooks.dryrun.repository.following import is_deployer
+from webhooks.dryrun.repository.source import Source
+from webhooks.dryrun.results import Origin, Report, Skipped
+from webhooks.errors import FileError
 from webhooks.kube.fields import FieldPath, dotted
-from webhooks.manifests.manifest import Manifest
+from webhooks.manifests.manifest import Manifest, flattened
 from webhooks.policy import Policy
 from webhooks.review.finding import Finding, Outcome, Reason
 from webhooks.review.places import Place, pod_shapes, stated_sizes
-from webhooks.review.request import SUBJECT_TYPES
+from webhooks.review.request import SUBJECT_KINDS, SUBJECT_TYPES
 from webhooks.review.templates import not_judged
 
 # Real kinds that are spelled nearly like one that we judge.
 _LOOK_ALIKES = {"PodTemplate", "NodePool", "NodeList", "PodList", "Revision"}
+
+
+# Kinds that deploy what cannot be followed here, by their group.
+_DEPLOYING = {
+    "helm.fluxcd.io": {"HelmRelease"},
+    "fluxcd.controlplane.io": {"ResourceSet", "FluxInstance"},
+    "helm.cattle.io": {"HelmChart"},
+    "fleet.cattle.io": {"GitRepo", "Bundle", "HelmOp"},
+    "helm.crossplane.io": {"Release"},
+    "addons.cluster.x-k8s.io": {"HelmChartProxy", "ClusterResourceSet"},
+    "kappctrl.k14s.io": {"App"},
+    "packaging.carvel.dev": {"PackageInstall"},
+    "operators.coreos.com": {"Subscription"},
+    "config.projectsveltos.io": {"ClusterProfile", "Profile"},
+    "configsync.gke.io": {"RootSync", "RepoSync"},
+}
+_LIKE_A_MANIFEST = re.compile(rb"""apiVersion|containers|(^|[\s{,"'])kind["']?\s*:\s*["']?[A-Z]""")
+
+
+def deploys(manifest: Manifest) -> bool:
+    return is_deployer(manifest) or manifest.type_meta[1] in _DEPLOYING.get(manifest.group, ())
+
+
+def may_make_pods(manifest: Manifest, policy: Policy) -> bool:
+    is_judged = manifest.type_meta in SUBJECT_KINDS or (manifest.group, manifest.type_meta[1]) in policy.custom_kinds
+    return is_judged or deploys(manifest) or bool(undeclared(manifest) or misspelling(manifest, policy))
+
+
+def nested_manifests(outer: Manifest, value: Any = ..., path: FieldPath = ()) -> Iterator[Manifest]:
+    """Those in an array or a map of them, as Jsonnet writes."""
+    value = outer.value if value is ... else value
+    if isinstance(value, dict) and path and all(isinstance(value.get(key), str) for key in ("apiVersion", "kind")):
+        # A reference to an object has these two fields as well.
+        if "metadata" in value or "items" in value or "spec" in value:
+            yield from flattened(Manifest(outer.file, outer.document, (*outer.path, *path), value, (), is_nested=True))
+    elif isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from nested_manifests(outer, child, (*path, step))
+
+
+def add_unreadable(source: Source, error: FileError, report: Report, *, must_be_manifest: bool) -> None:
+    try:
+        text = source.read().replace(b"\0", b"")
+    except FileError:
+        text = b"apiVersion"
+    if not must_be_manifest and not _LIKE_A_MANIFEST.search(text):
+        report.skipped.append(Skipped(source.name, error.line, why=f"it is no manifest: {error.cause}"))
+    elif not (source.is_named or source.renderer) and (source.not_judged or re.search(rb"\{\{|\{%", text)):
+        why = f"not rendered: it seems to be a template ({error.cause}). Check what is made of it"
+        report.add_unjudged("File", "", source.name, Origin(source.name, error.line), Reason.NOT_RENDERED, why)
+    else:
+        report.errors.append(FileError(source.name, None if source.renderer else error.line, error.cause))
 
 
 def misspelling(manifest: Manifest, policy: Policy) -> str | None:

@@ -10,6 +10,7 @@ from webhooks.dryrun.api_server import ApiServer, admitted
 from webhooks.dryrun.check.objects import read_object
 from webhooks.dryrun.policy_tests.format import Case, PolicyTest, path_of
 from webhooks.dryrun.repository import documents, sources
+from webhooks.dryrun.repository.source import Source
 from webhooks.dryrun.results import Report, Verdict
 from webhooks.errors import FileError, Mistakes
 from webhooks.facts import FACT_KINDS, Fact, Facts
@@ -54,7 +55,7 @@ class Run:
 def run(paths: Iterable[str], policy_file: str | None) -> Run:
     opening = Report()
     runner = _Runner(policy_file)
-    for source in sources.find(paths, opening, render=False):
+    for source in sources.find(paths, opening, sources.Options(render=False)):
         try:
             # A folder may hold templates and other files that are none of our business.
             if not source.is_named and b"PolicyTest" not in source.read().replace(b"\0", b""):
@@ -126,7 +127,7 @@ def _facts(manifest: Manifest, values: list[dict[str, Any]]) -> list[Fact]:
 def _object_of(place: Manifest, case: Case) -> Manifest:
     if case.file is None:
         return _part(place, ("object",), case.object)
-    found = [each.manifest for each in documents.objects_in(sources.Source(_beside(place, case.file)))]
+    found = [each.manifest for each in documents.objects_in(Source(_beside(place, case.file)))]
     if len(found) != 1:
         raise place.error(FieldError(("file",), f"must hold one object, and holds {len(found)}"))
     return found[0]

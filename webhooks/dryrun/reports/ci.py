@@ -34,15 +34,17 @@ def _annotations(report: Report) -> Iterator[_Annotation]:
     for result in report.results:
         for label, finding in result.verdict.labelled():
             message = printable(f"{result.title}: {finding.message}")
-            yield _Annotation(_LEVELS[label], finding.rule, result.title, message, result.file, result.line(finding))
+            yield _Annotation(_LEVELS[label], finding.rule, result.title, message, *result.place(finding))
 
 
 def _sarif_location(annotation: _Annotation) -> dict[str, object]:
-    if annotation.file in (None, STDIN):
-        return {"logicalLocations": [{"fullyQualifiedName": annotation.subject}]}
-    path = PurePath(annotation.file or "")
+    """GitHub refuses a whole upload if one result has no file, so what is in none gets a name that says where it is."""
+    subject, file = annotation.subject, "stdin" if annotation.file == STDIN else annotation.file
+    path = PurePath(file or f"cluster/{subject.replace(' ', '/')}")
     uri = ("file://" if path.is_absolute() else "") + quote(path.as_posix())
-    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": annotation.line or 1}}}
+    physical = {"artifactLocation": {"uri": uri}, "region": {"startLine": annotation.line or 1}}
+    logical = {"logicalLocations": [{"fullyQualifiedName": subject}]} if annotation.file in (None, STDIN) else {}
+    return {"physicalLocation": physical, **logical}
 
 
 def as_sarif(report: Report) -> str:

@@ -23,6 +23,7 @@ def _result(result: Result) -> dict[str, object]:
             "reason": finding.reason,
             "message": finding.message,
             "field": finding.field,
+            "file": result.place(finding)[0],
             "line": result.line(finding),
         }
 
@@ -49,7 +50,8 @@ def _result(result: Result) -> dict[str, object]:
         {"path": dotted(pod.path), "patch": list(pod.patch), "admitted": pod.admitted, "injected": _injected(pod)}
         for pod in result.templates
     ]
-    return data | {"pods": pods, "renderedFrom": result.origin.rendered_from}
+    by, *via = result.origin.deployers or [None]
+    return data | {"pods": pods, "renderedFrom": result.origin.rendered_from, "deployedBy": by, "deployedVia": via}
 
 
 def _data(report: Report) -> dict[str, object]:

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from webhooks import errors
 from webhooks.dryrun.results import Report, Result
 from webhooks.kube.fields import dotted, steps_of
 from webhooks.kube.patch import Operation
@@ -38,17 +39,19 @@ class Lines:
         )
         place = plural(result.pods, "pod") if result.pods else ""
         if origin:
-            place = f"{origin.file}:{origin.line}" + (
-                f" (rendered from {origin.rendered_from})" if origin.rendered_from else ""
-            )
+            notes = [f"rendered from {origin.rendered_from}"] if origin.rendered_from else []
+            notes += [f"deployed by {each.kind} {each.namespace}/{each.name}" for each in origin.deployers[:1]]
+            notes += [f"from {each.file}" for each in origin.deployers[-1:] if each.file != origin.file]
+            place = errors.place(origin.file, origin.line) + (f" ({', '.join(notes)})" if notes else "")
         return f"{word} {paint(printable(result.title), 'bold')}  {paint(printable(place), 'dim')}".rstrip()
 
     def of(self, result: Result) -> Iterator[str]:
         verdict = result.verdict
         yield self.heading(result)
         for label, finding in verdict.labelled():
-            line = result.line(finding)
-            yield self.entry(label, _COLOURS[label], f"{finding.message} (line {line})" if line else finding.message)
+            file, line = result.place(finding)
+            where = f" ({errors.place(file, line)})" if file != result.file else f" (line {line})" if line else ""
+            yield self.entry(label, _COLOURS[label], finding.message + where)
         if verdict.fix:
             yield self.entry("fix", "cyan", f"request {verdict.fix.summary}")
         if not result.allowed:

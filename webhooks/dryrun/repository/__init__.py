@@ -1,1 +1,1 @@
-"""Finding what there is to judge in a repository: its files, charts and kustomizations."""
+"""Finding what a repository deploys: its files, charts and kustomizations, and what Flux and Argo CD make of them."""

@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from webhooks.dryrun.repository.sources import Source, shown
+from webhooks.dryrun.repository import blame, kustomizations
+from webhooks.dryrun.repository.source import Source, shown
 from webhooks.dryrun.results import Origin
 from webhooks.errors import FileError
 from webhooks.kube.fields import FieldPath
@@ -21,21 +22,42 @@ _ORIGIN = "config.kubernetes.io/origin"
 
 class Found(msgspec.Struct, frozen=True):
     manifest: Manifest
+    source: Source
     # Which of the source's documents holds it.
     document: int
     file: str
     # The object as it stands in that file. None for one that a template makes.
     written: Manifest | None
-    rendered_from: str | None = None
 
-    def line(self, path: FieldPath = ()) -> int:
+    def line(self, path: FieldPath = ()) -> int | None:
         if self.written is self.manifest:
             return self.manifest.line(path)
-        return self.written.line(_same_field(path, self.manifest.value, self.written.value)) if self.written else 1
+        return self.written and self.written.line(_same_field(path, self.manifest.value, self.written.value))
 
     def origin(self, paths: Iterable[FieldPath] = ()) -> Origin:
-        lines = {path: self.line(path) for path in paths}
-        return Origin(self.file, self.line(), lines, self.document, self.manifest.path, self.rendered_from)
+        """Where a deployer or a values file set what the first finding is about, that is the object's place."""
+        source, home, places = self.source, (self.file, self.line()), {}
+        is_release = source.renderer == "helm" and bool(source.deployers)
+        if is_release:
+            home = source.deployers[0].file, source.deployers[0].line
+        for path in paths:
+            is_as_written = (
+                self.written and not is_release and _at(self.written.value, path) == _at(self.manifest.value, path)
+            )
+            set_at = None if is_as_written else blame.where_set(self.manifest.value, path, source.settings)
+            places[path] = set_at or (home if is_release else (self.file, self.line(path)))
+        first = next(iter(places.values()), home)
+        file, line = home if first[0] == home[0] else first
+        rendered_from = source.name if source.renderer else None
+        is_piped = source.path == files.STDIN
+        return Origin(file, line, places, self.document, self.manifest.path, rendered_from, source.deployers, is_piped)
+
+
+def _at(value: Any, path: FieldPath) -> object:
+    try:
+        return functools.reduce(lambda parent, step: parent[step], path, value)
+    except (LookupError, TypeError):
+        return None
 
 
 def _same_field(path: FieldPath, built: Any, written: Any) -> FieldPath:
@@ -55,27 +77,32 @@ def _same_field(path: FieldPath, built: Any, written: Any) -> FieldPath:
 
 def objects_in(source: Source) -> Iterator[Found]:
     """Those before a fault are yielded before `FileError` is raised."""
-    name, data = shown(source.path), source.read()
+    name, data, index = source.name, source.read(), -1
     # Many objects come from one file, and each overlay of a base asks again.
-    written_in = functools.cache(_written_in)
-    comments = _source_comments(data) if source.renderer == "helm" else []
-    for index, document in enumerate(files.parse(name, data)):
+    written_in = functools.cache(manifests_of)
+    comments = _source_comments(data) if source.renderer == "helm" and os.path.isdir(source.path) else []
+    for document in files.parse(name, data, split_lists=True):
+        index += not document.first_item
         for manifest in manifests_in(name, document):
             if source.renderer is None:
-                yield Found(manifest, index, name, manifest)
+                yield Found(manifest, source, index, name, manifest)
                 continue
             file = _template_of(manifest, source, comments) if comments else _take_origin(manifest, source)
             alike = [each for each in written_in(file) if each.type_meta == manifest.type_meta]
-            # An overlay may put a prefix or a suffix on the name.
+            # An overlay may put a prefix or a suffix on the name, and a variable may be in it.
             written = max(
-                (each for each in alike if each.name in manifest.name), key=lambda each: len(each.name), default=None
+                (each for each in alike if each.name in manifest.name or "${" in each.name),
+                key=lambda each: len(each.name),
+                default=None,
             )
-            yield Found(manifest, index, shown(file), written, name)
+            yield Found(manifest, source, index, shown(file), written)
 
 
-def _written_in(file: str) -> list[Manifest]:
+def manifests_of(file: str) -> list[Manifest]:
+    """Empty if it cannot be read."""
     try:
-        return [each for document in files.parse(file, files.read_bytes(file)) for each in manifests_in(file, document)]
+        documents = files.parse(file, files.read_bytes(file))
+        return [each for document in documents for each in manifests_in(shown(file), document)]
     except FileError:
         return []
 
@@ -93,12 +120,13 @@ def _template_of(manifest: Manifest, source: Source, comments: list[tuple[int, s
 
 def _take_origin(manifest: Manifest, source: Source) -> str:
     """Removes the annotation, which we asked for and the user did not."""
-    metadata = manifest.value.get("metadata", {}) if isinstance(manifest.value, dict) else {}
+    metadata = manifest.value.get("metadata") if isinstance(manifest.value, dict) else None
+    if not isinstance(metadata, dict) or source.renderer != "kustomize":
+        return source.path
     annotations = metadata.get("annotations") or {}
     path = re.search(r"^path: (.*)", annotations.pop(_ORIGIN, ""), re.MULTILINE)
     if not annotations:
         metadata.pop("annotations", None)
     if path is None:
-        return source.path
-    real = os.path.normpath(os.path.join(source.origins, path[1]))
-    return os.path.normpath(os.path.join(source.path, os.path.relpath(real, os.path.realpath(source.path))))
+        return kustomizations.file_in(source.path) or source.path
+    return os.path.normpath(os.path.join(source.path, path[1]))

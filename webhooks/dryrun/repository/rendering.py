@@ -1,4 +1,4 @@
-"""Building a kustomization and rendering a chart: within a time limit, with no network and no plugin."""
+"""Running kustomize and helm: within a time limit, with no network and no plugin, and once for the same input."""
 
 import json
 import os
@@ -7,10 +7,18 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+import threading
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
+from webhooks.dryrun.repository import kustomizations
 from webhooks.dryrun.repository.kustomizations import Kustomization
 from webhooks.manifests import files
+
+T = TypeVar("T")
 
 SECONDS = 60
 # Charts refuse Helm's own default, which is older than any release that we run on.
@@ -20,62 +28,157 @@ _NO_PROXY_THERE = "http://127.0.0.1:0"
 
 
 class NotRendered(Exception):
-    def __init__(self, why: str, *command: str) -> None:
-        super().__init__(f"{why}. Run `{shlex.join(command)} | kube-admit check ... -`")
+    """Says why. `advice` is a sentence with a command, and `names` the real paths that this accounts for."""
+
+    def __init__(self, why: str, advice: str = "", names: Iterable[str] = ()) -> None:
+        super().__init__(why)
+        self.advice, self.names = advice, set(names)
 
 
-def _run(command: list[str], home: str, advice: tuple[str, ...]) -> bytes:
-    """With a home of its own the program finds no plugin and no cluster, and with no PATH it finds no git."""
-    env = {"HOME": home, "PATH": home, "KUBECONFIG": os.devnull, "HELM_NO_PLUGINS": "1", "KUBERC": "off"}
-    env |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), _NO_PROXY_THERE)
-    output = os.path.join(home, "output")
-    try:
-        with open(output, "wb") as stream:
-            done = subprocess.run(
-                command, stdin=subprocess.DEVNULL, stdout=stream, stderr=subprocess.PIPE, env=env, timeout=SECONDS
-            )
-    except subprocess.TimeoutExpired:
-        raise NotRendered(f"{advice[0]} did not finish in {SECONDS} s", *advice) from None
-    except OSError as error:
-        raise NotRendered(f"{advice[0]} cannot be run: {error.strerror}", *advice) from None
-    if done.returncode:
-        said = " ".join(done.stderr.decode(errors="replace").partition("\nUse --debug")[0].split())
-        raise NotRendered(f"{advice[0]} failed: {said[-400:]}", *advice)
-    return files.read_bytes(output)
+def piped(*command: str) -> str:
+    return f"Run `{shlex.join(command)} | kube-admit check ... -`"
 
 
-def _program(name: str) -> str | None:
+class Once:
+    """Remembers each answer, a failure too. Threads that ask together share the work."""
+
+    def __init__(self) -> None:
+        self._answers: dict[Hashable, Future[Any]] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, key: Hashable, work: Callable[[], T]) -> T:
+        mine = Future[T]()
+        with self._lock:
+            answer: Future[T] = self._answers.setdefault(key, mine)
+        if answer is mine:
+            try:
+                mine.set_result(work())
+            except BaseException as error:
+                mine.set_exception(error)
+        return answer.result()
+
+
+def program(name: str) -> str | None:
     """Never one from the working directory, which may be the repository that is being checked."""
     return shutil.which(name, path=os.pathsep.join(filter(os.path.isabs, os.get_exec_path())))
 
 
-def build(kustomization: Kustomization) -> tuple[bytes, str]:
-    """The objects, and the folder that their origin annotations are relative to."""
-    kustomize, kubectl = _program("kustomize"), _program("kubectl")
-    advice = (
-        *(("kubectl", "kustomize") if kubectl and not kustomize else ("kustomize", "build")),
-        kustomization.folder,
-    )
-    if not (program := kustomize or kubectl):
-        raise NotRendered("neither kustomize nor kubectl is installed", *advice)
+def run(name: str, command: Sequence[str], home: str, env: Mapping[str, str] | None = None) -> bytes:
+    """Without `env` the program has a home of its own, so it finds no plugin, no cluster, no git and no network."""
+    if env is None:
+        env = {
+            "HOME": home,
+            "PATH": home,
+            "KUBECONFIG": os.devnull,
+            "HELM_NO_PLUGINS": "1",
+            "KUBERC": "off",
+            "TMPDIR": home,
+        }
+        env |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), _NO_PROXY_THERE)
+    output = os.path.join(home, "output")
+    try:
+        with open(output, "wb") as stream:
+            done = subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=stream,
+                stderr=subprocess.PIPE,
+                env=env,
+                cwd=home,
+                timeout=SECONDS,
+            )
+    except subprocess.TimeoutExpired:
+        raise NotRendered(f"{name} did not finish in {SECONDS} s") from None
+    except (OSError, ValueError) as error:
+        raise NotRendered(f"{name} cannot be run: {getattr(error, 'strerror', error)}") from None
+    if done.returncode:
+        said = " ".join(done.stderr.decode(errors="replace").partition("\nUse --debug")[0].split())
+        raise NotRendered(f"{name} failed: {said.replace(home, '')[-400:]}")
+    return files.read_bytes(output)
+
+
+def kustomize_command() -> tuple[str, str]:
+    return ("kubectl", "kustomize") if program("kubectl") and not program("kustomize") else ("kustomize", "build")
+
+
+def _kustomize(folder: str, home: str, *flags: str) -> bytes:
+    name, verb = kustomize_command()
+    if not (found := program(name)):
+        raise NotRendered("neither kustomize nor kubectl is installed")
+    return run(name, [found, verb, folder, *flags], home)
+
+
+def _mirror(folder: str, top: str, home: str) -> str:
+    """A place for an edited kustomization, from which each relative path leads where it does from `folder`."""
+    real, mirrored = top, os.path.join(home, "repository")
+    for step in (*Path(folder).relative_to(top).parts, None):
+        os.mkdir(mirrored)
+        for name in os.listdir(real):
+            if name != step and (step or name not in kustomizations.NAMES):
+                os.symlink(os.path.join(real, name), os.path.join(mirrored, name))
+        if step:
+            real, mirrored = os.path.join(real, step), os.path.join(mirrored, step)
+    return mirrored
+
+
+def build(kustomization: Kustomization, root: str) -> bytes:
+    """The caller has checked what it uses. Each object is annotated with its file, from the kustomization's folder."""
     if kustomization.remote:
-        raise NotRendered(f"it needs {kustomization.remote[0]}, which is not here, and nothing is fetched", *advice)
+        raise NotRendered(f"it needs {kustomization.remote[0]}, which is not here, and nothing is fetched")
+    flags = ["--load-restrictor=LoadRestrictionsNone"]
+    if kustomization.charts:
+        if kustomization.unsafe:
+            raise NotRendered(f"it gives helm {kustomization.unsafe}, which could run a program")
+        flags += ["--enable-helm", f"--helm-command={_helm()}"]
+    folder, own = os.path.realpath(kustomization.folder), kustomization.own
     with tempfile.TemporaryDirectory() as temporary:
         home = os.path.realpath(temporary)
-        # A kustomization around the user's asks for origins without touching theirs.
-        resource = os.path.relpath(os.path.realpath(kustomization.folder), home)
-        wrapper = {"resources": [resource], "buildMetadata": ["originAnnotations"]}
-        Path(home, "kustomization.yaml").write_text(json.dumps(wrapper))
-        return _run([program, advice[1], home], home, advice), home
+        mirrored = _mirror(folder, os.path.commonpath([root, folder, *kustomization.uses]), home)
+        if not own:
+            # kustomize says what is wrong with it.
+            return _kustomize(folder, home)
+        Path(mirrored, "kustomization.yaml").write_text(files.to_yaml([own | {"buildMetadata": ["originAnnotations"]}]))
+        return _kustomize(mirrored, home, *flags)
 
 
-def render(chart: str, namespace: str) -> bytes:
-    advice = ("helm", "template", chart, "--values", "YOUR_VALUES")
-    if not (helm := _program("helm")):
-        raise NotRendered("helm is not installed", *advice)
-    command = [helm, "template", os.path.abspath(chart), f"--namespace={namespace}", f"--kube-version={_KUBERNETES}"]
-    # Helm downloads whatever a schema refers to.
-    if any(re.search(rb'"\$ref"\s*:\s*"http', each.read_bytes()) for each in Path(chart).rglob("values.schema.json")):
-        command.append("--skip-schema-validation")
+def patched(manifests: bytes, settings: Mapping[str, object]) -> bytes:
+    """For a post-renderer. Its settings must name no file."""
     with tempfile.TemporaryDirectory() as home:
-        return _run(command, home, advice)
+        Path(home, "rendered.yaml").write_bytes(manifests)
+        Path(home, "kustomization.yaml").write_text(json.dumps({"resources": ["rendered.yaml"], **settings}))
+        return _kustomize(home, home)
+
+
+@dataclass(frozen=True)
+class Release:
+    # A folder or an archive.
+    chart: str
+    namespace: str
+    name: str = "release-name"
+    # The text of each values file. A later one wins.
+    values: tuple[bytes, ...] = ()
+    flags: tuple[str, ...] = ()
+
+
+def _helm() -> str:
+    if not (found := program("helm")):
+        raise NotRendered("helm is not installed")
+    return found
+
+
+def _has_remote_schema(chart: str) -> bool:
+    schemas = Path(chart).rglob("values.schema.json")
+    is_packed = os.path.isfile(chart) or any(Path(chart).rglob("*.tgz"))
+    return is_packed or any(re.search(rb'"\$ref"\s*:\s*"[^#]', each.read_bytes()) for each in schemas)
+
+
+def render(release: Release) -> bytes:
+    flags = [f"--namespace={release.namespace}", f"--kube-version={_KUBERNETES}", *release.flags]
+    # Helm reads whatever a schema refers to.
+    if _has_remote_schema(release.chart):
+        flags.append("--skip-schema-validation")
+    with tempfile.TemporaryDirectory() as home:
+        for number, text in enumerate(release.values):
+            Path(home, f"values-{number}.yaml").write_bytes(text)
+            flags.append(f"--values=values-{number}.yaml")
+        return run("helm", [_helm(), "template", *flags, "--", release.name, os.path.abspath(release.chart)], home)

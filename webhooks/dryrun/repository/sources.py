@@ -1,171 +1,270 @@
-"""What there is to read under the paths that a user names: files, and folders that must be rendered."""
+"""The one account of a repository: whatever the search finds is judged, stands in a build that is judged, or is named."""
 
-import fnmatch
+import functools
 import os
-from collections.abc import Iterable, Sequence
+import re
+import shlex
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
 
 from webhooks.dryrun.repository import kustomizations, rendering
-from webhooks.dryrun.repository.kustomizations import Kustomization
-from webhooks.dryrun.results import Origin, Report, Result, Skipped, Verdict
+from webhooks.dryrun.repository.chart_cache import ChartCache
+from webhooks.dryrun.repository.checkout import Checkout, settings_in
+from webhooks.dryrun.repository.deployer import Deployer, Task
+from webhooks.dryrun.repository.following import Follower, Tree, Work
+from webhooks.dryrun.repository.rendering import Release
+from webhooks.dryrun.repository.search import CHART, FOREIGN, Entry, Search
+from webhooks.dryrun.repository.source import Source, is_inside, shown
+from webhooks.dryrun.results import Origin, Report
 from webhooks.errors import FileError
 from webhooks.manifests import files
-from webhooks.review.finding import Finding, Outcome, Reason
+from webhooks.review.finding import Reason
 
-_SUFFIXES = (".yaml", ".yml", ".json")
-_CHART = "Chart.yaml"
-
-
-@dataclass(frozen=True)
-class Source:
-    # A file, or a folder that was rendered.
-    path: str
-    # Whether the user named it, rather than a folder above it.
-    is_named: bool = False
-    # What cannot be read a second time.
-    data: bytes | None = None
-    renderer: Literal["helm", "kustomize"] | None = None
-    # The folder that kustomize's origin annotations are relative to.
-    origins: str = ""
-
-    def read(self) -> bytes:
-        return files.read_bytes(self.path) if self.data is None else self.data
+_MAY_MAKE_PODS = re.compile(rb"containers|HelmRelease|fluxcd\.io|argoproj\.io|requests|helmCharts")
+# Folders with such a name hold what is meant to be built on.
+_BASES = re.compile(r"(?i)(^|[-_./])(bases?|common|components?|shared|upstream|libs?|vendor|templates?)($|[-_./])")
+_ONLY_GATHERING = {"apiVersion", "kind", "metadata", "resources", "bases"}
 
 
-def shown(path: str) -> str:
-    """A name need not be UTF-8, and a report must be."""
-    return os.fsencode(path).decode(errors="backslashreplace")
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    namespace: str = "default"
+    exclude: Sequence[str] = ()
+    render: bool = True
+    # For charts that nothing deploys, in the place of the values files beside them.
+    values: Sequence[str] = ()
+    fetch: bool = False
+    chart_cache: str | None = None
+    stdin_name: str | None = None
+    # How the user ran us, for advice.
+    command: str = "kube-admit check ..."
+    progress: Callable[[str], None] = lambda _: None
 
 
-class _Search:
-    def __init__(self, report: Report, exclude: Sequence[str], *, render: bool) -> None:
-        self._report, self._exclude, self._render = report, [os.path.normpath(each) for each in exclude], render
-        # By real path, so that whatever is linked is taken once.
-        self.found: dict[str, Source | Kustomization] = {}
-        self.named: set[str] = set()
-        self._folders: set[str] = set()
-
-    def skip(self, path: str, why: str) -> None:
-        self._report.skipped.append(Skipped(shown(path), why=why))
-
-    def _is_excluded(self, path: str, root: str) -> bool:
-        for glob in self._exclude:
-            spellings = (path, os.path.relpath(path, root), os.path.basename(path))
-            # `vendor/**` means the folder, whether or not it is rendered.
-            patterns = {glob, glob.removeprefix("**/"), glob.removesuffix("/**").removesuffix("/*")}
-            if any(fnmatch.fnmatchcase(spelling, pattern) for spelling in spellings for pattern in patterns):
-                self.skip(path, f"it matches --exclude {glob}")
-                return True
-        return False
-
-    def add(self, path: str) -> None:
-        path = os.path.normpath(path)
-        if self._is_excluded(path, os.curdir):
-            return
-        if self._render and os.path.basename(path) in (*kustomizations.NAMES, _CHART) and os.path.isfile(path):
-            path = os.path.dirname(path) or os.curdir
-        self.named.add(os.path.realpath(path))
-        if not os.path.isdir(path):
-            self.found[os.path.realpath(path)] = Source(path, is_named=True)
-            return
-        # Links come last, so that a folder is reported under its own name.
-        links = [path]
-        for link in links:
-            self._walk(link, path, links)
-
-    def _walk(self, folder: str, root: str, links: list[str]) -> None:
-        real = os.path.realpath(folder)
-        if real in self._folders:
-            return
-        self._folders.add(real)
-        if self._render and kustomizations.file_in(folder):
-            self.found[real] = kustomizations.read(folder)
-        elif self._render and os.path.isfile(os.path.join(folder, _CHART)):
-            self.found[real] = Source(folder, renderer="helm")
-            return
-        try:
-            entries = sorted(os.scandir(folder), key=lambda entry: (entry.is_dir(), entry.name))
-        except OSError as error:
-            self._report.errors.append(FileError(shown(folder), None, f"cannot be read: {error.strerror}"))
-            return
-        for entry in entries:
-            path, is_folder = os.path.normpath(entry.path), entry.is_dir()
-            is_wanted = entry.name != ".git" if is_folder else entry.name.lower().endswith(_SUFFIXES)
-            if entry.is_symlink() and not is_wanted and not os.path.exists(path):
-                self.skip(path, "it is a link that leads nowhere")
-            if not is_wanted or self._is_excluded(path, root):
-                continue
-            if is_folder and entry.is_symlink():
-                links.append(path)
-            elif is_folder:
-                self._walk(path, root, links)
-            elif os.path.exists(path) and not entry.is_file():
-                self.skip(path, "it is not a regular file")
-            else:
-                key = os.path.realpath(path) if entry.is_symlink() else os.path.join(real, entry.name)
-                self.found.setdefault(key, Source(path))
-
-
-def find(
-    paths: Iterable[str],
-    report: Report,
-    *,
-    namespace: str = "default",
-    exclude: Sequence[str] = (),
-    render: bool = True,
-) -> list[Source]:
-    """Adds to `report` whatever it passes over, cannot read or cannot render."""
-    search, sources = _Search(report, exclude, render=render), []
-    for path in paths:
-        search.add(path)
-    overlays = {real: each for real, each in search.found.items() if isinstance(each, Kustomization)}
-    users = {used: each.folder for real, each in overlays.items() for used in each.uses if used != real}
-    for real, each in search.found.items():
-        is_named = real in search.named
-        if isinstance(each, Kustomization):
-            # Two that use each other must not both be left to the other.
-            if real in users and real not in each.uses and not is_named:
-                search.skip(each.folder, f"it is a base, judged through overlays such as {shown(users[real])}")
-            elif each.is_component:
-                search.skip(each.folder, "it is a kustomize component that no overlay here uses")
-            else:
-                sources += _rendered(each, namespace, report)
-        elif each.renderer:
-            sources += _rendered(each, namespace, report)
-        elif is_named and not os.path.isfile(each.path):
-            sources += _held(each, report)
-        elif is_named or not (real in users or os.path.dirname(real) in overlays):
-            sources.append(each)
-        elif real not in users and os.path.basename(real) not in kustomizations.NAMES:
-            search.skip(each.path, "the kustomization in its folder does not use it")
-    return sources
-
-
-def _held(source: Source, report: Report) -> list[Source]:
-    """Standard input or a pipe, which can be read only once."""
+def _may_make_pods(paths: Iterable[str]) -> bool:
     try:
-        return [Source(source.path, is_named=True, data=source.read())]
-    except FileError as error:
-        report.errors.append(FileError(shown(source.path), None, error.cause))
+        return any(
+            os.path.isdir(each) or _MAY_MAKE_PODS.search(files.read_bytes(each).replace(b"\0", b"")) for each in paths
+        )
+    except FileError:
+        return True
+
+
+class _Account:
+    def __init__(self, search: Search, report: Report, options: Options) -> None:
+        self._search, self._entries, self._report, self._options = search, search.found, report, options
+        charts = ChartCache(options.chart_cache, fetch=options.fetch, command=options.command)
+        self._checkout = functools.cache(lambda top: Checkout(top, charts))
+        self._overlays = {
+            real: kustomizations.read(each.path) for real, each in self._entries.items() if each.kind == "kustomization"
+        }
+        self._values = tuple(map(files.read_bytes, options.values))
+        self._files = {real: self._source(real, each) for real, each in self._entries.items() if each.kind == "file"}
+        self._follower = Follower(options.namespace, list(self._files.values()), options.progress)
+        self._trees: list[Tree] = []
+
+    def _source(self, real: str, entry: Entry) -> Source:
+        source = Source(entry.path, real in self._search.named, covers={real})
+        if entry.path == files.STDIN:
+            source.label = self._options.stdin_name or ""
+        if source.is_named and not os.path.isfile(entry.path):
+            # Standard input or a pipe can be read only once.
+            try:
+                source.data = source.read()
+            except FileError as error:
+                self._report.errors.append(FileError(source.name, None, error.cause))
+                source.data = b""
+        return source
+
+    def settle(self) -> list[Source]:
+        if not self._options.render:
+            return [source for real, entry in self._entries.items() for source in self._left_over(real, entry)]
+        self._follow_all()
+        trees = self._without_doubles()
+        covered = {path: source for tree in trees for source in tree.sources for path in source.covers}
+        named = {path for tree in trees for _, error in tree.failures for path in error.names}
+        by_real, sources = {tree.real: tree for tree in trees}, []
+        for real, entry in self._entries.items():
+            if tree := by_real.get(real):
+                sources += self._report_tree(tree, entry)
+            elif real in covered:
+                self._report_covered(real, entry, covered[real])
+            elif real not in named:
+                sources += self._left_over(real, entry)
+        return sources
+
+    @functools.cached_property
+    def _used(self) -> set[str]:
+        return {path for each in self._overlays.values() for path in each.uses}
+
+    def _is_dependent(self, real: str, entry: Entry) -> bool:
+        """Whether it means nothing by itself: a component, or a file in or of a kustomization."""
+        if entry.kind == "kustomization":
+            return self._overlays[real].is_component
+        is_named = real in self._search.named
+        return entry.kind == "foreign" or (
+            entry.kind == "file" and not is_named and (real in self._used or os.path.dirname(real) in self._overlays)
+        )
+
+    def _follow_all(self) -> None:
+        """In rounds, each of what nothing still to come would use. So a base gets its turn if no overlay was built."""
+        own_claims = {
+            real: self._follower.claims(each, self._checkout(self._entries[real].top))
+            for real, each in self._files.items()
+        }
+        waiting = {
+            real: set(own_claims.get(real, ()))
+            for real, each in self._entries.items()
+            if not self._is_dependent(real, each)
+        }
+        for real in waiting.keys() & self._overlays.keys():
+            uses = self._overlays[real].uses
+            waiting[real] = uses.union(*(own_claims.get(each, ()) for each in uses))
+        while waiting:
+            wanted = {path for real, paths in waiting.items() for path in paths if path != real}
+            turn = [real for real in waiting if real not in wanted or real in self._search.named]
+            # What deploys itself comes first in a circle.
+            turn = turn or [max(waiting, key=lambda real: (real in waiting[real], len(waiting[real])))]
+            trees = [Tree(real, self._checkout(self._entries[real].top)) for real in turn]
+            work: list[Work] = [
+                (tree, None, task) for tree in trees for task in self._tasks(tree, self._entries[tree.real])
+            ]
+            self._follower.follow(work)
+            self._trees += trees
+            done = {path for tree in trees for each in tree.sources for path in each.covers}
+            done |= {path for tree in trees for _, error in tree.failures for path in error.names}
+            done.update(turn)
+            waiting = {real: paths for real, paths in waiting.items() if real not in done}
+
+    def _tasks(self, tree: Tree, entry: Entry) -> list[Task]:
+        if entry.kind == "file":
+            return [lambda: [self._files[tree.real]]]
+        if entry.kind == "kustomization":
+            return [lambda: [tree.checkout.build(self._overlays[tree.real])]]
+        if any(
+            each.value.get("type") == "library"
+            for each in settings_in([os.path.join(entry.path, CHART)])
+            if isinstance(each.value, dict)
+        ):
+            self._search.skip(entry.path, "it is a library chart")
+            return []
+        beside = sorted(
+            str(each) for glob in ("values-*.y*ml", "values.*.y*ml") for each in Path(entry.path).glob(glob)
+        )
+        variants = [self._options.values] if self._values else [[], *([each] for each in beside)]
+        return [functools.partial(self._render, tree.checkout, entry.path, each) for each in variants]
+
+    def _render(self, checkout: Checkout, chart: str, named: Sequence[str]) -> list[Source]:
+        advice = rendering.piped(
+            "helm", "template", chart, *(word for each in named or ["YOUR_VALUES"] for word in ("--values", each))
+        )
+        values = self._values or tuple(checkout.read(each, os.path.realpath(chart)) for each in named)
+        source = checkout.render(Release(chart, self._options.namespace, values=values), advice, named)
+        if named:
+            source.label, source.settings = f"{chart} with {', '.join(named)}", settings_in(reversed(named))
+        return [source]
+
+    def _without_doubles(self) -> list[Tree]:
+        """What turned out to be deployed is judged as it is deployed, and not by itself too."""
+        deployed: dict[str, list[Tree]] = {}
+        for tree in self._trees:
+            for path in {path for each in tree.sources if each.deployers for path in each.covers}:
+                deployed.setdefault(path, []).append(tree)
+        dropped: set[Tree] = set()
+        for tree in reversed(self._trees):
+            deployers = [each for each in deployed.get(tree.real, ()) if each not in dropped]
+            if any(each is not tree for each in deployers) and not any(each.deployers for each in tree.sources):
+                dropped.add(tree)
+            elif deployers:
+                tree.sources = [each for each in tree.sources if each.deployers]
+        return [tree for tree in self._trees if tree not in dropped]
+
+    def _report_tree(self, tree: Tree, entry: Entry) -> list[Source]:
+        for deployer, error in tree.failures:
+            # A chart may well need one of the values files beside it.
+            if deployer or not (tree.sources and "YOUR_VALUES" in error.advice):
+                self._name(
+                    deployer or entry, Reason.NOT_RENDERED, f"not rendered: {error}. {error.advice}".rstrip(". ")
+                )
+        for source in tree.sources:
+            if source.unknown:
+                by = source.deployers[0]
+                why = f"it was rendered without {', '.join(source.unknown)}, which the repository does not show"
+                self._report.add_unjudged(
+                    by.kind,
+                    by.namespace,
+                    by.name,
+                    Origin(by.file, by.line, deployers=source.deployers[1:]),
+                    Reason.UNKNOWN_FACT,
+                    why,
+                )
+        return tree.sources
+
+    def _report_covered(self, real: str, entry: Entry, by: Source) -> None:
+        base, overlay = self._overlays.get(real), self._overlays.get(os.path.realpath(by.path))
+        if base is None or base is overlay or base.is_component:
+            return
+        is_changed = overlay and not by.deployers and overlay.own.keys() - _ONLY_GATHERING
+        is_plainly_a_base = _BASES.search(
+            os.path.relpath(real, os.path.dirname(entry.top) if real == entry.top else entry.top)
+        )
+        if (
+            is_changed
+            and not is_plainly_a_base
+            and not is_inside(real, os.path.realpath(by.path))
+            and _may_make_pods(filter(os.path.isfile, base.uses))
+        ):
+            why = f"not judged by itself, since {by.name} builds on it. If it is deployed too, name it as a path; if not, --exclude it"
+            self._name(entry, Reason.NOT_JUDGED, why)
+        else:
+            self._search.skip(entry.path, f"it is a base, judged through overlays such as {by.name}")
+
+    def _left_over(self, real: str, entry: Entry) -> list[Source]:
+        """Whatever is in no build. Each way out of here is judged, named, or plainly makes no pod."""
+        if entry.kind == "foreign":
+            command = next(each for pattern, each in FOREIGN.items() if pattern.fullmatch(os.path.basename(entry.path)))
+            if command or _may_make_pods([entry.path]):
+                advice = (
+                    f"Run `{command.format(shlex.quote(entry.path))} | kube-admit check ... -`"
+                    if command
+                    else "Check what is made of it"
+                )
+                self._name(entry, Reason.NOT_RENDERED, f"not rendered: another program makes manifests of it. {advice}")
+        elif entry.kind == "kustomization" and self._overlays[real].is_component:
+            why = "it is a kustomize component, and no overlay that was built uses it"
+            if _may_make_pods(filter(os.path.isfile, self._overlays[real].uses)):
+                self._name(entry, Reason.NOT_JUDGED, f"not judged, since {why}")
+            else:
+                self._search.skip(entry.path, why)
+        elif entry.kind != "file":
+            self._name(entry, Reason.NOT_JUDGED, "not judged, since what deploys it could not be judged")
+        elif not self._options.render or not self._is_dependent(real, entry):
+            return [self._files[real]]
+        elif real not in self._used and os.path.basename(real) not in kustomizations.NAMES:
+            self._files[real].not_judged = "the kustomization in its folder does not use it"
+            return [self._files[real]]
         return []
 
+    def _name(self, what: Entry | Deployer, reason: Reason, why: str) -> None:
+        if isinstance(what, Deployer):
+            own = what.chain[0]
+            self._report.add_unjudged(own.kind, own.namespace, own.name, what.found.origin(), reason, why)
+            return
+        kind, file = "File", what.path
+        if what.kind == "chart":
+            kind, file = "Chart", os.path.join(what.path, CHART)
+        elif what.kind == "kustomization":
+            kind, file = "Kustomization", kustomizations.file_in(what.path) or what.path
+        self._report.add_unjudged(
+            kind, "", shown(what.path), Origin(shown(os.path.normpath(file)), 1), reason, shown(why)
+        )
 
-def _rendered(what: Source | Kustomization, namespace: str, report: Report) -> list[Source]:
-    if isinstance(what, Kustomization):
-        kind, folder, file = "Kustomization", what.folder, kustomizations.file_in(what.folder) or what.folder
-    else:
-        kind, folder, file = "Chart", what.path, os.path.join(what.path, _CHART)
-    try:
-        if isinstance(what, Source):
-            return [Source(folder, data=rendering.render(folder, namespace), renderer="helm")]
-        data, origins = rendering.build(what)
-        return [Source(folder, data=data, renderer="kustomize", origins=origins)]
-    except (rendering.NotRendered, FileError) as error:
-        why, file = shown(f"not rendered: {error}"), shown(os.path.normpath(file))
-    warning = Finding("manifest", Reason.NOT_RENDERED, Outcome.WARN, why)
-    report.results.append(
-        Result(kind, "", shown(folder), Verdict(warnings=[warning]), Origin(file, 1), is_judged=False)
-    )
-    report.skipped.append(Skipped(file, 1, kind=kind, name=shown(folder), why=why))
-    return []
+
+def find(paths: Iterable[str], report: Report, options: Options | None = None) -> list[Source]:
+    """Adds to `report` whatever it passes over, cannot read or cannot render."""
+    options = options or Options()
+    search = Search(report, options.exclude, render=options.render)
+    for path in paths:
+        search.add(path)
+    return _Account(search, report, options).settle()

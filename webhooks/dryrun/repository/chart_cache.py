@@ -1,0 +1,83 @@
+"""Charts from Helm and OCI repositories. Only `--fetch` contacts one; a later run needs only this folder."""
+
+import hashlib
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from webhooks.dryrun.repository import rendering
+from webhooks.dryrun.repository.rendering import NotRendered
+
+_EXACT_VERSION = re.compile(r"v?\d+\.\d+\.\d+([-+][\w.+-]+)?")
+
+
+@dataclass(frozen=True)
+class RemoteChart:
+    # That of a Helm repository, or that of the chart itself in an OCI one.
+    url: str
+    name: str = ""
+    version: str = ""
+    is_plain_http: bool = False
+
+    @classmethod
+    def named(cls, url: str, name: str, version: str, *, is_plain_http: bool = False) -> "RemoteChart":
+        if url.startswith("oci://"):
+            return cls(f"{url.rstrip('/')}/{name}".rstrip("/"), "", version, is_plain_http)
+        return cls(url, name, version)
+
+    @property
+    def arguments(self) -> list[str]:
+        flags = [f"--version={self.version}"] * bool(self.version) + ["--plain-http"] * self.is_plain_http
+        return [*flags, f"--repo={self.url}", "--", self.name] if self.name else [*flags, "--", self.url]
+
+    def __str__(self) -> str:
+        url = re.sub(r"//[^/]*@", "//", self.url)
+        return f"{f'{self.name} of ' * bool(self.name)}{url} {self.version}".rstrip()
+
+
+def default_folder() -> str:
+    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "kube-admit", "charts")
+
+
+class ChartCache:
+    def __init__(self, folder: str | None, *, fetch: bool, command: str) -> None:
+        """`command` is how the user ran us, for the advice."""
+        self._folder, self._fetch, self._command = folder or default_folder(), fetch, command
+        self._once = rendering.Once()
+        self._silent_hosts: set[str] = set()
+
+    def archive(self, chart: RemoteChart) -> str:
+        key = hashlib.sha256(repr((chart.url, chart.name, chart.version)).encode()).hexdigest()[:32]
+        file = os.path.join(self._folder, f"{key}.tgz")
+        # What a range of versions means may have changed since.
+        if self._fetch and not (os.path.exists(file) and _EXACT_VERSION.fullmatch(chart.version)):
+            self._once(key, lambda: self._pull(chart, file))
+        if not os.path.exists(file):
+            raise NotRendered(f"the chart {chart} is not in the cache", f"Run `{self._command} --fetch`")
+        return file
+
+    def _pull(self, chart: RemoteChart, file: str) -> None:
+        host = re.match(r"(?:https?|oci)://([^/]+)", chart.url)
+        advice = f"See what `{shlex.join(['helm', 'pull', *chart.arguments])}` needs" if "@" not in chart.url else ""
+        try:
+            if not host or "${" in str(chart):
+                raise NotRendered("that is no known address of a Helm or an OCI repository")
+            if host[1] in self._silent_hosts:
+                raise NotRendered("its server did not answer in time")
+            if not (helm := rendering.program("helm")):
+                raise NotRendered("helm is not installed")
+            os.makedirs(self._folder, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self._folder) as temporary:
+                home = os.path.abspath(temporary)
+                # The user's own logins, proxies and trust apply.
+                env = {**os.environ, "HELM_NO_PLUGINS": "1", "HELM_REPOSITORY_CACHE": home}
+                rendering.run("helm", [helm, "pull", *chart.arguments], home, env)
+                shutil.move(next(Path(home).glob("*.tgz"), home + "/no chart"), file)
+        except (NotRendered, OSError) as error:
+            if host and "did not finish" in str(error):
+                self._silent_hosts.add(host[1])
+            raise NotRendered(f"the chart {chart} could not be fetched: {error}", advice) from None

@@ -1,0 +1,134 @@
+"""An object that makes a controller deploy something, and the other objects that it may refer to."""
+
+import base64
+import contextlib
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from webhooks.dryrun.repository import documents
+from webhooks.dryrun.repository.checkout import Checkout
+from webhooks.dryrun.repository.documents import Found
+from webhooks.dryrun.repository.rendering import NotRendered
+from webhooks.dryrun.repository.source import Source
+from webhooks.dryrun.results import DeployedBy
+from webhooks.errors import FileError
+from webhooks.kube.fields import FieldError
+from webhooks.manifests.manifest import Manifest, typed
+
+T = TypeVar("T")
+# Renders one thing that a deployer deploys. Raises `NotRendered`.
+Task = Callable[[], list[Source]]
+
+_REFERRED_TO = (
+    "ConfigMap",
+    "Secret",
+    "GitRepository",
+    "HelmRepository",
+    "OCIRepository",
+    "HelmChart",
+    "ArtifactGenerator",
+)
+_MAY_HOLD_ONE = re.compile("|".join(_REFERRED_TO).encode())
+
+
+def _outermost(found: Found) -> str:
+    source = found.source
+    return os.path.abspath(source.deployers[-1].file if source.deployers else source.path)
+
+
+class Objects:
+    """A repository for several clusters holds several of one name. The nearest to whoever asks is taken."""
+
+    def __init__(self) -> None:
+        self._by_source: dict[Source, list[Found]] = {}
+        self._by_kind: dict[str, list[Found]] | None = None
+
+    def add(self, source: Source) -> None:
+        with contextlib.suppress(FileError):
+            if _MAY_HOLD_ONE.search(source.read()):
+                found = [each for each in documents.objects_in(source) if each.manifest.type_meta[1] in _REFERRED_TO]
+                self._by_source[source], self._by_kind = found, None
+
+    def nearest_first(self, kind: str, namespace: str, name: str | None, asker: Found) -> list[Found]:
+        if (by_kind := self._by_kind) is None:
+            by_kind = {}
+            for each in (each for found in self._by_source.values() for each in found):
+                by_kind.setdefault(each.manifest.type_meta[1], []).append(each)
+            self._by_kind = by_kind
+
+        def nearness(found: Found) -> tuple[bool, int, bool, int]:
+            shared = os.path.commonpath([_outermost(found), _outermost(asker)])
+            beside = os.path.commonpath([os.path.abspath(found.file), os.path.abspath(asker.file)])
+            return found.source is asker.source, len(shared), bool(found.source.renderer), len(beside)
+
+        listed = (each for each in by_kind.get(kind, ()) if name in (None, each.manifest.name))
+        return sorted(
+            (each for each in listed if each.manifest.namespace in ("", namespace)), key=nearness, reverse=True
+        )
+
+
+@dataclass(frozen=True)
+class Deployer:
+    found: Found
+    checkout: Checkout
+    objects: Objects
+    # Its own, which may come from what deploys it.
+    namespace: str
+
+    @property
+    def name(self) -> str:
+        return self.found.manifest.name
+
+    @property
+    def chain(self) -> tuple[DeployedBy, ...]:
+        found = self.found
+        return DeployedBy(
+            found.manifest.type_meta[1], self.namespace, self.name, found.file, found.line()
+        ), *found.source.deployers
+
+    @property
+    def settings(self) -> list[Manifest]:
+        """Where its own values may have been set: in what patches it, or where it is written."""
+        found = self.found
+        kind, name = found.manifest.type_meta[1], self.name
+
+        def is_about_another(setting: Manifest) -> bool:
+            return setting.type_meta[1] == kind and setting.name != name and setting.name.replace("-", "").isalnum()
+
+        patches = [each for each in found.source.settings if not is_about_another(each)]
+        return [*patches, *filter(None, [found.written])]
+
+    def spec(self, target: type[T]) -> T:
+        return read_spec(self.found.manifest.value.get("spec"), target)
+
+    def referred(self, kind: str, name: str, namespace: str = "") -> Found | None:
+        return next(iter(self.objects.nearest_first(kind, namespace or self.namespace, name, self.found)), None)
+
+    def data_of(self, kind: str, name: str) -> tuple[dict[str, str], Found] | None:
+        """The entries of a ConfigMap or a Secret. None if it is not in the repository, or is encrypted."""
+        found = self.referred(kind, name)
+        if found is None or "sops" in (value := found.manifest.value):
+            return None
+        try:
+            data = typed(value.get("data") or {}, dict[str, str])
+            if kind == "Secret":
+                data = {key: base64.b64decode(each).decode() for key, each in data.items()}
+            return data | typed(value.get("stringData") or {}, dict[str, str]), found
+        except ValueError:
+            return None
+
+    def own(self, sources: Sequence[Source], *settings: Manifest) -> list[Source]:
+        """Marks them as deployed by this."""
+        for source in sources:
+            source.deployers, source.settings = self.chain, [*self.settings, *settings]
+        return list(sources)
+
+
+def read_spec(value: object, target: type[T]) -> T:
+    try:
+        return typed(value, target)
+    except FieldError as error:
+        raise NotRendered(f"it is malformed: {error.under('spec')}", "Correct it") from None

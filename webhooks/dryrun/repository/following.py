@@ -1,0 +1,145 @@
+"""Rendering what is deployed, and then what that deploys, several things at a time."""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from webhooks.dryrun.repository import argo, documents, flux, variables
+from webhooks.dryrun.repository.checkout import Checkout
+from webhooks.dryrun.repository.deployer import Deployer, Objects, Task
+from webhooks.dryrun.repository.rendering import NotRendered
+from webhooks.dryrun.repository.source import Source
+from webhooks.errors import FileError
+from webhooks.manifests import files
+from webhooks.manifests.manifest import Manifest
+
+_READERS = {
+    ("kustomize.toolkit.fluxcd.io", "Kustomization"): flux,
+    ("helm.toolkit.fluxcd.io", "HelmRelease"): flux,
+    ("argoproj.io", "Application"): argo,
+    ("argoproj.io", "ApplicationSet"): argo,
+}
+_MAY_HOLD_ONE = re.compile(r"(?:kustomize|helm)\.toolkit\.fluxcd\.io|argoproj\.io")
+# Of deployers that deploy deployers.
+_DEEPEST = 16
+_MOST_AT_ONCE = 8
+
+
+def is_deployer(manifest: Manifest) -> bool:
+    return (manifest.group, manifest.type_meta[1]) in _READERS
+
+
+@dataclass(eq=False)
+class Tree:
+    """All that follows from one file, chart or kustomization that nothing else deploys."""
+
+    real: str
+    checkout: Checkout
+    sources: list[Source] = field(default_factory=list)
+    # Each with the deployer that it belongs to. None is the tree's own chart or kustomization.
+    failures: list[tuple[Deployer | None, NotRendered]] = field(default_factory=list)
+    followed: set[str] = field(default_factory=set)
+
+
+Work = tuple[Tree, Deployer | None, Task]
+
+
+def _attempt(task: Task) -> list[Source] | NotRendered:
+    try:
+        return task()
+    except NotRendered as error:
+        return error
+    except (FileError, OSError) as error:
+        return NotRendered(str(error), "Correct it")
+
+
+class Follower:
+    def __init__(self, namespace: str, plain_files: Sequence[Source], progress: Callable[[str], None]) -> None:
+        self._namespace, self._progress, self._objects = namespace, progress, Objects()
+        # Reading these for what deployers refer to is put off until there is a deployer.
+        self._unread = list(plain_files)
+        self._done = self._known = 0
+
+    def deployers_in(self, source: Source, checkout: Checkout) -> list[Deployer]:
+        found = []
+        # A fault is reported when the source is judged.
+        with contextlib.suppress(FileError):
+            if _MAY_HOLD_ONE.search(files.decode(source.path, source.read())):
+                for each in documents.objects_in(source):
+                    if is_deployer(each.manifest):
+                        namespace = each.manifest.namespace or source.namespace or self._namespace
+                        found.append(Deployer(each, checkout, self._objects, namespace))
+        if found:
+            self._read_objects()
+        return found
+
+    def _read_objects(self) -> None:
+        while self._unread:
+            self._objects.add(self._unread.pop())
+
+    def claims(self, source: Source, checkout: Checkout) -> set[str]:
+        claimed: set[str] = set()
+        for deployer in self.deployers_in(source, checkout):
+            manifest = deployer.found.manifest
+            with contextlib.suppress(NotRendered, FileError, OSError):
+                claimed |= _READERS[manifest.group, manifest.type_meta[1]].claims(deployer)
+        return claimed
+
+    def follow(self, work: list[Work]) -> None:
+        """Releases wait until all else is built, since any of that may hold their source or their values."""
+        releases: list[Work] = []
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        pool = ThreadPoolExecutor(min(cores + 1, _MOST_AT_ONCE))
+        try:
+            while work or releases:
+                if not work:
+                    work, releases = releases, []
+                built, work = self._run(pool, work), []
+                for tree, source in built:
+                    for each in self._work_in(tree, source):
+                        is_release = each[1] and each[1].found.manifest.type_meta[1] == "HelmRelease"
+                        (releases if is_release else work).append(each)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _run(self, pool: ThreadPoolExecutor, work: list[Work]) -> list[tuple[Tree, Source]]:
+        built: list[tuple[Tree, Source]] = []
+        self._known += len(work)
+        for (tree, deployer, _), outcome in zip(work, pool.map(_attempt, [task for *_, task in work]), strict=True):
+            self._done += 1
+            self._progress(f"Rendering: {self._done} of {self._known}")
+            if isinstance(outcome, NotRendered):
+                tree.failures.append((deployer, outcome))
+            else:
+                tree.sources += outcome
+                built += [(tree, source) for source in outcome]
+        self._unread += [source for _, source in built if source.renderer == "kustomize" or source.path == files.STDIN]
+        for _, source in built:
+            if source.variables:
+                self._read_objects()
+                source.data = variables.substituted_stream(source.read(), source.variables())
+                self._objects.add(source)
+        return built
+
+    def _work_in(self, tree: Tree, source: Source) -> Iterator[Work]:
+        source.is_followed = True
+        for deployer in self.deployers_in(source, tree.checkout):
+            manifest, (own, *above) = deployer.found.manifest, deployer.chain
+            key = repr((own.kind, own.namespace, own.name, manifest.value.get("spec")))
+            # Flux deploys the folder that holds its own Kustomization.
+            if own in above or key in tree.followed:
+                continue
+            tree.followed.add(key)
+            try:
+                if len(above) >= _DEEPEST:
+                    raise NotRendered(
+                        f"it is deployed through more than {_DEEPEST} others", "Check its folder by itself"
+                    )
+                tasks = _READERS[manifest.group, own.kind].tasks(deployer)
+            except NotRendered as error:
+                tree.failures.append((deployer, error))
+            else:
+                yield from ((tree, deployer, task) for task in tasks)

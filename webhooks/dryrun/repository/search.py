@@ -1,0 +1,108 @@
+"""Walking the paths that a user names, for everything that could hold or make a manifest."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from webhooks.dryrun.repository import kustomizations
+from webhooks.dryrun.repository.source import shown
+from webhooks.dryrun.results import Report, Skipped
+from webhooks.errors import FileError
+
+CHART = "Chart.yaml"
+MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
+# Files that only another program can turn into manifests, with the command for each.
+FOREIGN = {
+    re.compile(r".*\.jsonnet"): "jsonnet {}",
+    re.compile(r".*\.cue"): "cue export {}",
+    re.compile(r"helmfile.*\.ya?ml(\.gotmpl)?"): "helmfile --file {} template",
+    re.compile(r".*\.(ya?ml|json)\.(j2|jinja2?|tmpl|tpl|gotmpl|erb|tftpl|template)"): "",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    kind: Literal["file", "kustomization", "chart", "foreign"]
+    # The real path of the folder that the user named above it.
+    top: str
+
+
+class Search:
+    def __init__(self, report: Report, exclude: Sequence[str], *, render: bool) -> None:
+        self._report, self._exclude, self._render = report, [os.path.normpath(each) for each in exclude], render
+        # By real path, so that whatever is linked is taken once.
+        self.found: dict[str, Entry] = {}
+        self.named: set[str] = set()
+        self._folders: set[str] = set()
+
+    def skip(self, path: str, why: str) -> None:
+        self._report.skipped.append(Skipped(shown(path), why=why))
+
+    def _is_excluded(self, path: str, root: str) -> bool:
+        for glob in self._exclude:
+            spellings = (path, os.path.relpath(path, root), os.path.basename(path))
+            # `vendor/**` means the folder, whether or not it is rendered.
+            patterns = {glob, glob.removeprefix("**/"), glob.removesuffix("/**").removesuffix("/*")}
+            if any(fnmatch.fnmatchcase(spelling, pattern) for spelling in spellings for pattern in patterns):
+                self.skip(path, f"it matches --exclude {glob}")
+                return True
+        return False
+
+    def _kind_of(self, file: str) -> Literal["file", "foreign"]:
+        return "foreign" if any(each.fullmatch(os.path.basename(file)) for each in FOREIGN) else "file"
+
+    def add(self, path: str) -> None:
+        path = os.path.normpath(path)
+        if self._is_excluded(path, os.curdir):
+            return
+        if self._render and os.path.basename(path) in (*kustomizations.NAMES, CHART) and os.path.isfile(path):
+            path = os.path.dirname(path) or os.curdir
+        self.named.add(os.path.realpath(path))
+        if not os.path.isdir(path):
+            self.found[os.path.realpath(path)] = Entry(
+                path, self._kind_of(path), os.path.realpath(os.path.dirname(path))
+            )
+            return
+        # Links come last, so that a folder is reported under its own name.
+        links = [path]
+        for link in links:
+            self._walk(link, path, links)
+
+    def _walk(self, folder: str, root: str, links: list[str]) -> None:
+        real, top = os.path.realpath(folder), os.path.realpath(root)
+        if real in self._folders:
+            return
+        self._folders.add(real)
+        if self._render and kustomizations.file_in(folder):
+            self.found[real] = Entry(folder, "kustomization", top)
+        elif self._render and os.path.isfile(os.path.join(folder, CHART)):
+            self.found[real] = Entry(folder, "chart", top)
+            return
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: (entry.is_dir(), entry.name))
+        except OSError as error:
+            self._report.errors.append(FileError(shown(folder), None, f"cannot be read: {error.strerror}"))
+            return
+        for entry in entries:
+            path, is_folder = os.path.normpath(entry.path), entry.is_dir()
+            kind = self._kind_of(path)
+            is_wanted = (
+                entry.name != ".git" if is_folder else kind == "foreign" or path.lower().endswith(MANIFEST_SUFFIXES)
+            )
+            if entry.is_symlink() and not is_wanted and not os.path.exists(path):
+                self.skip(path, "it is a link that leads nowhere")
+            if not is_wanted or self._is_excluded(path, root):
+                continue
+            if is_folder and entry.is_symlink():
+                links.append(path)
+            elif is_folder:
+                self._walk(path, root, links)
+            elif os.path.exists(path) and not entry.is_file():
+                self.skip(path, "it is not a regular file")
+            else:
+                key = os.path.realpath(path) if entry.is_symlink() else os.path.join(real, entry.name)
+                self.found.setdefault(key, Entry(path, kind, top))

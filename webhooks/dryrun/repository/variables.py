@@ -1,0 +1,61 @@
+"""Flux's `${VAR}` and `${VAR:=default}`."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from webhooks.kube.fields import FieldPath
+
+_VARIABLE = re.compile(r"(\$?)\$\{([_a-zA-Z]\w*)(?:(:?[-=])((?:[^{}]|\$\{\w+\})*))?\}")
+_DISABLED = re.compile(r"kustomize\.toolkit\.fluxcd\.io/substitute: [\"']?disabled")
+_QUANTITIES = {"requests", "limits", "overhead"}
+# The fields of a pod that a verdict can rest on.
+_READ = {
+    "nodeSelector",
+    "tolerations",
+    "nodeAffinity",
+    "priorityClassName",
+    "runtimeClassName",
+    "nodeName",
+    "serviceAccountName",
+}
+
+
+def substituted(text: str, known: Mapping[str, str]) -> str:
+    """A variable with no value and no default stays as it is written."""
+
+    def value_of(found: re.Match[str]) -> str:
+        escape, name, operator, default = found.groups()
+        if escape:
+            return found[0][1:]
+        if operator and not known.get(name):
+            return substituted(default, known)
+        return known.get(name, found[0])
+
+    return _VARIABLE.sub(value_of, text)
+
+
+def substituted_stream(data: bytes, known: Mapping[str, str]) -> bytes:
+    """For what kustomize printed, object by object."""
+    documents = data.decode(errors="replace").split("\n---\n")
+    return "\n---\n".join(each if _DISABLED.search(each) else substituted(each, known) for each in documents).encode()
+
+
+def settled(value: Any, unknown: dict[FieldPath, str], path: FieldPath = ()) -> Any:
+    """A copy in which the fields that rules read have their defaults. Those with none are added to `unknown`.
+
+    An unknown quantity stands as the least there is, and an unknown namespace as none.
+    """
+    if isinstance(value, dict):
+        return {key: settled(child, unknown, (*path, key)) for key, child in value.items()}
+    if isinstance(value, list):
+        return [settled(child, unknown, (*path, index)) for index, child in enumerate(value)]
+    if not (isinstance(value, str) and "${" in value):
+        return value
+    is_quantity, is_namespace = len(path) > 1 and path[-2] in _QUANTITIES, path == ("metadata", "namespace")
+    if not (is_quantity or is_namespace or _READ.intersection(path)):
+        return value
+    if "${" not in (text := substituted(value, {})):
+        return text
+    unknown[path] = text
+    return ("1m" if path[-1] == "cpu" else "1") if is_quantity else "" if is_namespace else text
