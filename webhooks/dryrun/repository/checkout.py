@@ -21,7 +21,7 @@ def _project(url: str) -> str:
 
 class Checkout:
     def __init__(self, top: str, charts: ChartCache) -> None:
-        """`top` is the real path of a folder that the user named. The repository is the git one around it, or else it."""
+        """`top` is the real path of a folder that the user named. The repository is the git one around it, if any."""
         git = next((each for each in (Path(top), *Path(top).parents) if (each / ".git").exists()), None)
         self.root, self.charts, self._once = str(git or top), charts, rendering.Once()
         # With no git, a folder below the working directory may be only a part of the repository.

@@ -32,7 +32,9 @@ class Found(msgspec.Struct, frozen=True):
     def line(self, path: FieldPath = ()) -> int | None:
         if self.written is self.manifest:
             return self.manifest.line(path)
-        return self.written and self.written.line(_same_field(path, self.manifest.value, self.written.value))
+        if self.written is None:
+            return None
+        return self.written.line(_same_field(path, self.manifest.value, self.written.value))
 
     def origin(self, paths: Iterable[FieldPath] = ()) -> Origin:
         """Where a deployer or a values file set what the first finding is about, that is the object's place."""

@@ -114,7 +114,7 @@ class _GeneratorSpec(Struct, frozen=True):
 
 def _repository(deployer: Deployer, source: _Reference) -> _RepositorySpec | None:
     found = deployer.referred(source.kind, source.name, source.namespace)
-    return found and read_spec(found.manifest.value.get("spec"), _RepositorySpec)
+    return read_spec(found.manifest.value.get("spec"), _RepositorySpec) if found else None
 
 
 def _before_copying(deployer: Deployer, source: _Reference, path: str) -> Iterator[str]:
@@ -225,7 +225,7 @@ def _build(deployer: Deployer) -> list[Source]:
 
 def _chart(deployer: Deployer, spec: _ReleaseSpec, advice: str) -> tuple[str, str, list[str]]:
     """A folder or an archive, what to call it, and the values files that it is packed with."""
-    wanted, source = spec.chart and spec.chart.spec, spec.chart_ref
+    wanted, source = spec.chart.spec if spec.chart else None, spec.chart_ref
     if (
         source
         and source.kind == "HelmChart"

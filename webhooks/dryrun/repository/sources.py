@@ -1,4 +1,4 @@
-"""The one account of a repository: whatever the search finds is judged, stands in a build that is judged, or is named."""
+"""The one account of a repository: all that the search finds is judged, is in a judged build, or is named."""
 
 import functools
 import os
@@ -215,8 +215,8 @@ class _Account:
             and not is_inside(real, os.path.realpath(by.path))
             and _may_make_pods(filter(os.path.isfile, base.uses))
         ):
-            why = f"not judged by itself, since {by.name} builds on it. If it is deployed too, name it as a path; if not, --exclude it"
-            self._name(entry, Reason.NOT_JUDGED, why)
+            advice = "If it is deployed too, name it as a path; if not, --exclude it"
+            self._name(entry, Reason.NOT_JUDGED, f"not judged by itself, since {by.name} builds on it. {advice}")
         else:
             self._search.skip(entry.path, f"it is a base, judged through overlays such as {by.name}")
 
