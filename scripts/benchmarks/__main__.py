@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import checking, latency, memory, neighbours, scaling, throughput
+from benchmarks import checking, latency, memory, neighbours, repository, scaling, throughput
 from benchmarks.setting import Setting
 from webhooks.cli.terminal import complain, say
 from webhooks.errors import UserError
@@ -18,6 +18,7 @@ _BENCHMARKS = {
     "neighbours": neighbours.measure,
     "memory": memory.measure,
     "check": checking.measure,
+    "repository": repository.measure,
 }
 
 

@@ -45,7 +45,7 @@ def _write_objects(setting: Setting, count: int) -> Path:
     return folder
 
 
-def _run(setting: Setting, command: Sequence[object], *, weigh: bool = False) -> tuple[float, float, str]:
+def timed(setting: Setting, command: Sequence[object], *, weigh: bool = False) -> tuple[float, float, str]:
     """Seconds, peak MiB if asked for, and output."""
     log, peak, started = setting.home / "output", 0.0, time.perf_counter()
     log.write_text("")
@@ -67,7 +67,7 @@ def _kyverno(setting: Setting, folder: Path) -> list[object]:
 
 
 def _beside(setting: Setting, what: str, ours: list[object], theirs: list[object], denied: str, target: int) -> Row:
-    rounds = [[_run(setting, each) for each in (ours, theirs)] for _ in range(_ROUNDS)]
+    rounds = [[timed(setting, each) for each in (ours, theirs)] for _ in range(_ROUNDS)]
     found = set(re.findall(r"^DENY \S+ \S+/(object-\d+)", rounds[0][0][2], re.MULTILINE))
     if not found or found != set(re.findall(denied, rounds[0][1][2], re.MULTILINE)):
         raise UserError(f"the verdicts differ, so there is nothing to compare: `check` {what}")
@@ -90,6 +90,6 @@ def measure(setting: Setting) -> Iterator[Row]:
     yield _beside(
         setting, "on 2,000 objects, beside the Kyverno CLI", [*check, fewer], kyverno, r"/(object-\d+) failed", 10
     )
-    few, many = (_run(setting, [*check, each], weigh=True)[1] for each in (folder, _write_objects(setting, 100_000)))
+    few, many = (timed(setting, [*check, each], weigh=True)[1] for each in (folder, _write_objects(setting, 100_000)))
     result = f"{few:.0f} and {many:.0f} MiB"
     yield Row("`check`'s memory on 10,000 and on 100,000 objects", result, "under 200 MiB", max(few, many) < 200)

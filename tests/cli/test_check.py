@@ -37,12 +37,15 @@ def test_json_has_the_promised_fields():
         "injected",
         "pods",
         "renderedFrom",
+        "deployedBy",
+        "deployedVia",
     ]
     assert denied["violations"][0] | {"message": ""} == {
         "rule": "requests/ceiling",
         "reason": "ExceedsMaxPod",
         "message": "",
         "field": "spec.template.spec.containers[0].resources.requests.cpu",
+        "file": str(MANIFESTS / "oversized.yaml"),
         "line": 17,
     }
     assert (denied["admitted"], len(denied["fix"]), admitted["fix"]) == (None, 2, None)
@@ -141,16 +144,22 @@ def test_colour_and_a_progress_bar_appear_only_on_a_terminal(tmp_path):
     piped = kube_admit(*CHECK, tmp_path)
     assert ("\x1b" in piped.stdout, piped.stderr) == (False, "")
     assert b"\x1b[32mok" in on_a_terminal(*CHECK, tmp_path)
-    assert b"Checking" in on_a_terminal(*CHECK, "-o", "github", tmp_path)
+    # It waits on its input until the progress shows.
+    assert b"Reading (" in on_a_terminal(*CHECK, "-o", "github", "-")
 
 
 def on_a_terminal(*arguments):
     ours, theirs = pty.openpty()
     env = {key: value for key, value in os.environ.items() if key != "NO_COLOR"} | {"TERM": "xterm"}
-    with subprocess.Popen([*KUBE_ADMIT, *arguments], stdout=theirs, stderr=theirs, env=env):
+    with subprocess.Popen(
+        [*KUBE_ADMIT, *arguments], stdin=subprocess.PIPE, stdout=theirs, stderr=theirs, env=env
+    ) as child:
         os.close(theirs)
         shown = b""
         while b"0 skipped" not in shown:
             shown += os.read(ours, 65536)
+            if b"Reading (" in shown and not child.stdin.closed:
+                child.stdin.write(json.dumps(pod(namespace="guests")).encode())
+                child.stdin.close()
     os.close(ours)
     return shown

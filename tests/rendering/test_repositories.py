@@ -9,18 +9,12 @@ import subprocess
 import pytest
 
 from devcluster.binaries import binary
-from tests.support.command import kube_admit
+from tests.rendering.conftest import rows
 from tests.support.custom import ray_cluster
-from tests.support.objects import container, pod, policy_text, workload
+from tests.support.objects import container, pod, workload
 from webhooks.dryrun.repository import rendering
 from webhooks.manifests.files import to_yaml
 
-POLICY = """
-requests:
-  rules:
-    - {name: dev, match: {namespaces: [dev]}, maxPod: {cpu: 1}}
-    - {name: ceiling, maxPod: {cpu: 8}}
-"""
 BASE = workload("Deployment", pod(container("proxy"), container(cpu=4), namespace=""))
 PATCH = {**BASE, "spec": {"template": {"spec": {"containers": [{"name": "app", "image": "newer"}]}}}}
 TEMPLATE = to_yaml([workload("Deployment", pod(container(cpu="CPU"), name="charted", namespace=""))])
@@ -41,38 +35,6 @@ REPOSITORY = {
 }
 
 
-@pytest.fixture
-def repository(tmp_path):
-    """Writes the files, and returns a function that checks them with only the named programs installed."""
-
-    def run(*arguments, files=None, programs=("helm", "kustomize")):
-        for name, text in (files or {}).items():
-            (tmp_path / "repo" / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / "repo" / name).write_text(text)
-        (tmp_path / "policy.yaml").write_text(policy_text(POLICY))
-        folder = tmp_path / "-".join(["bin", *programs])
-        if not folder.exists():
-            folder.mkdir()
-            for name in programs:
-                (folder / name).symlink_to(binary(name))
-        env = os.environ | {"PATH": str(folder)}
-        return kube_admit("check", "-p", "../policy.yaml", *arguments, cwd=tmp_path / "repo", env=env)
-
-    return run
-
-
-def rows(done):
-    return [
-        (
-            each["namespace"],
-            each["name"],
-            each["file"],
-            [found["reason"] for found in each["violations"] + each["warnings"]],
-        )
-        for each in json.loads(done.stdout)["results"]
-    ]
-
-
 @pytest.mark.parametrize("builder", ["kustomize", "kubectl"])
 def test_one_command_checks_a_chart_two_overlays_and_a_ray_cluster(repository, builder):
     done = repository(".", "-o", "json", files=REPOSITORY, programs=("helm", builder))
@@ -80,6 +42,7 @@ def test_one_command_checks_a_chart_two_overlays_and_a_ray_cluster(repository, b
         ("team", "job", "ray.yaml", ["ExceedsMaxPod"]),
         ("dev", "dev-web", "base/web.yaml", ["ExceedsMaxPod"]),
         ("prod", "web", "base/web.yaml", []),
+        ("team", "web", "overlays/prod/forgotten.yaml", ["NotJudged"]),
         ("default", "charted", "vendor/chart/templates/web.yaml", []),
     ]
     report = json.loads(done.stdout)
@@ -100,11 +63,13 @@ def test_fix_repairs_the_plain_files_and_says_why_it_leaves_the_rest(repository,
     now = {name: (tmp_path / "repo" / name).read_text() for name in REPOSITORY}
     assert now == REPOSITORY | {"ray.yaml": REPOSITORY["ray.yaml"].replace("cpu: 100", "cpu: 8")}
     assert "4 objects checked, 1 denied" in done.stdout
-    assert repository(".", "--strict", "--exclude", "overlays/dev").returncode == 0
+    assert repository(".", "--strict", "--exclude", "overlays/dev", "--exclude", "forgotten.yaml").returncode == 0
 
 
 def test_what_cannot_be_rendered_is_named_with_the_command_to_run(repository):
-    done = repository("base", "overlays", "vendor", "-o", "json", files=REPOSITORY, programs=())
+    done = repository(
+        "base", "overlays", "vendor", "--exclude=forgotten.yaml", "-o", "json", files=REPOSITORY, programs=()
+    )
     assert [row[1:] for row in rows(done)] == [
         (folder, f"{folder}/{file}", ["NotRendered"])
         for folder, file in [
@@ -112,10 +77,10 @@ def test_what_cannot_be_rendered_is_named_with_the_command_to_run(repository):
             ("vendor/chart", "Chart.yaml"),
         ]
     ]
-    assert (done.returncode, "helm template vendor/chart" in done.stdout) == (0, True)
+    assert (done.returncode, "helm template vendor/chart" in done.stdout) == (2, True)
     needy = {"vendor/chart/templates/more.yaml": '{{ required "set a password" .Values.password }}'}
     done = repository("vendor", "--strict", files=needy)
-    assert (done.returncode, "set a password" in done.stdout) == (1, True)
+    assert (done.returncode, "set a password" in done.stdout) == (2, True)
     assert repository("base", "--no-render").stdout.startswith("ok   Deployment default/web  base/web.yaml:1\n")
 
 
@@ -139,7 +104,7 @@ def test_nothing_is_fetched_and_no_plugin_runs(repository, tmp_path):
         (tmp_path / "repo/plugin/run.sh").chmod(0o755)
         found = {name: reasons for _, name, _, reasons in rows(repository(".", "-o", "json"))}
         assert select.select([server], [], [], 0)[0] == []
-    assert found == {name: ["NotRendered"] for name in ("patched", "plugin", "remote")} | {"web": []}
+    assert found == {name: ["NotRendered"] for name in ("inner", "patched", "plugin", "remote")} | {"web": []}
     assert not (tmp_path / "ran").exists()
 
 
@@ -150,4 +115,4 @@ def test_a_chart_that_never_ends_is_stopped(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", os.path.dirname(binary("helm")))
     monkeypatch.setattr(rendering, "SECONDS", 1)
     with pytest.raises(rendering.NotRendered, match="did not finish in 1 s"):
-        rendering.render(str(tmp_path), "default")
+        rendering.render(rendering.Release(str(tmp_path), "default"))

@@ -78,12 +78,8 @@ class _Reader:
             if type(event) is yaml.DocumentStartEvent:
                 self._anchors, self._lines, self._duplicates = {}, {}, []
                 first = self._next()
-                line = first.start_mark.line
-                if (
-                    split_lists
-                    and type(first) is MappingStartEvent
-                    and (listed := self._list_at(first.start_mark.index))
-                ):
+                line, start = first.start_mark.line, first.start_mark.index
+                if split_lists and type(first) is MappingStartEvent and (listed := self._list_at(start)):
                     yield from self._items(listed)
                     continue
                 value = self._value(first, 0)

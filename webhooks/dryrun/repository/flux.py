@@ -217,7 +217,8 @@ def _build(deployer: Deployer) -> list[Source]:
     if target.own.get("resources") == [] and not target.uses:
         return []
     source = deployer.checkout.build(target, top)
-    source.variables = spec.post_build and functools.partial(_variables, deployer, spec.post_build)
+    if spec.post_build:
+        source.variables = functools.partial(_variables, deployer, spec.post_build)
     return deployer.own(
         [source], *settings_in([*target.patches, *filter(None, [kustomizations.file_in(target.folder)])])
     )
