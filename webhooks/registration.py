@@ -26,6 +26,7 @@ RETIRED_TAINTS = "kube-admit.io/retired-taints"
 PROBE = "kube-admit.io/probe"
 TIMEOUT_SECONDS = 5
 GUARD_PREFIX = "guard-"
+OBJECTS_HOOK = "policy-objects"
 # The entry for the node updates that fail closed whatever the failure policy.
 NODE_MARKS = "node-marks"
 # etcd stores 1.5 MiB of one object. Each entry also takes two CAs and a record in managedFields.
@@ -86,6 +87,7 @@ class Options(msgspec.Struct, frozen=True):
     # Open, so that a cluster with no nodes can start the server that would admit them.
     node_failure_policy: FailurePolicy = "Ignore"
     owner_cluster_role: str | None = None
+    policy_objects: bool = False
 
     @property
     def is_guarded(self) -> bool:
@@ -219,6 +221,12 @@ def webhooks(
         if tampering := [each for section in policy.enforcing.node_sections if (each := section.tampering())]:
             updates = [rule("UPDATE", "", ["nodes", "nodes/status"])]
             validate(NODE_MARKS, "Fail", rules=updates, **_only_if(tampered_with=" || ".join(tampering)))
+    if options.policy_objects:
+        # Open, so that the policy can be mended while we are down.
+        resources = [each.resource for each in kinds.POLICY_KINDS]
+        validate(
+            OBJECTS_HOOK, "Ignore", rules=[rule(each, kinds.POLICY.group, resources) for each in ("CREATE", "UPDATE")]
+        )
     return {kinds.MUTATING: mutating, kinds.VALIDATING: validating + (guards or [])}
 
 

@@ -18,11 +18,11 @@ from webhooks.review.decision import Decision
 from webhooks.review.finding import Finding, Outcome
 from webhooks.review.request import Phase
 from webhooks.server import answers, wire
+from webhooks.server.current_policy import CurrentPolicy
 from webhooks.server.metrics import MOST_VIOLATION_SERIES, Metrics
-from webhooks.server.policy_file import PolicyFile
 from webhooks.server.webhook import Webhook
 
-POLICY = PolicyFile(str(ROOT / "tests/stored/policy-v1.yaml"), Metrics())
+POLICY = CurrentPolicy([str(ROOT / "tests/stored/policy-v1.yaml")], Metrics())
 FACTS = facts_of(
     *generated.CLASSES,
     namespace("guest-1"),

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from webhooks import __version__
-from webhooks.cli import audit, certs, check, doctor, explain, init, policy, register, serve, snapshot
+from webhooks.cli import audit, certs, check, doctor, exception, explain, init, policy, register, serve, snapshot
 from webhooks.cli.terminal import complain
 from webhooks.errors import FileError, UserError
 
@@ -22,6 +22,7 @@ app.command()(register.register)
 app.command()(register.unregister)
 app.command()(doctor.doctor)
 app.add_typer(policy.app, name="policy")
+app.add_typer(exception.app, name="exception")
 app.add_typer(certs.app, name="certs")
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from webhooks.cli import inputs, options
+from webhooks.cli import inputs, options, terminal
 from webhooks.cli.reporting import Output, print_report
 from webhooks.dryrun.results import Report
 from webhooks.errors import UserError
@@ -34,27 +34,46 @@ def audit(
     at: options.At = None,
     output: Output = "text",
     strict: options.Strict = False,
+    write_reports: Annotated[
+        bool, Option("--write-reports", help="Keep the findings in the cluster, as openreports.io objects.")
+    ] = False,
+    exit_zero: Annotated[bool, Option("--exit-zero", help="Exit 0 whatever is found, as a Job needs.")] = False,
     install_namespace: options.InstallNamespace = "",
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
-    """Judge the workloads, pods and nodes already in the cluster. Read-only."""
+    """Judge the workloads, pods and nodes already in the cluster. It writes nothing but the reports, on request."""
     from rich.console import Console
 
     only, moment = options.valid_namespace(namespace) if namespace else "", inputs.moment(at)
 
+    if write_reports and (rule or enforce or at):
+        raise UserError("--write-reports records all that is true today, so it takes no --rule, --enforce or --at")
+    failures: list[str] = []
+
     async def examine(api: "Api") -> Report:
+        from webhooks.cluster import reports
+        from webhooks.dryrun.reports import open_reports
+
+        if write_reports:
+            await reports.check_served(api)
         loaded = await inputs.given_or_installed(api, policy, install_namespace, enforce=enforce)
         known = [scope.id for section in loaded.sections for scope in (section, *section.all_rules)]
         for name in set(rule or ()) - set(known):
             raise UserError(f"--rule: the policy has no {name!r}; {suggestion(name, known)}")
         (found,) = await audit_with(api, [loaded], install_namespace, moment, only)
-        return found.report(rule or (), is_partial=bool(only))
+        report = found.report(rule or (), is_partial=bool(only), cluster=api.identity)
+        if write_reports:
+            done, failures[:] = await reports.write(api, open_reports.bodies(report), only)
+            terminal.say("Reports: " + (", ".join(f"{count} {verb}" for verb, count in sorted(done.items())) or "none"))
+        return report
 
     with Console(stderr=True).status("Reading the cluster"):
         report = options.with_cluster(kubeconfig, context, examine)
     print_report(report, output, strict=strict)
-    raise typer.Exit(report.exit_code(strict=strict))
+    for each in failures:
+        terminal.complain(each)
+    raise typer.Exit(2 if failures else 0 if exit_zero else report.exit_code(strict=strict))
 
 
 async def audit_with(

@@ -27,16 +27,16 @@ def doctor(
     context: options.Context = None,
 ) -> None:
     """Check an installation, and say how to mend what is wrong. Read-only."""
-    from webhooks.cluster import inventory
+    from webhooks.cluster import installed
     from webhooks.cluster.client import Api
     from webhooks.doctor import examine
     from webhooks.doctor.diagnosis import Diagnosis, Examination
 
     async def run(api: Api) -> list[tuple[str, Diagnosis]]:
-        loaded, refusal = (
-            (load_policy(policy), None) if policy else await inventory.installed_policy(api, install_namespace)
+        loaded, refusal, objects = (
+            (load_policy(*policy), None, None) if policy else await installed.read(api, install_namespace)
         )
-        return await examine(Examination(api, loaded, install_namespace, namespace, refusal))
+        return await examine(Examination(api, loaded, install_namespace, namespace, refusal, objects))
 
     found, paint = options.with_cluster(kubeconfig, context, run), paint_for(sys.stdout)
     if output == "json":

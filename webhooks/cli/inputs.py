@@ -23,20 +23,26 @@ Namespaces = Callable[[], set[str]]
 
 def _ready(policy: Policy, *, enforce: bool) -> Policy:
     for warning in policy.warnings():
-        complain(str(warning), "warning")
+        complain(str(policy.origins.locate(warning)), "warning")
     return policy.enforcing_everything() if enforce else policy
 
 
-def policy_in(file: str, *, enforce: bool = False) -> Policy:
-    return _ready(load_policy(file), enforce=enforce)
+def policy_in(paths: Sequence[str], *, enforce: bool = False) -> Policy:
+    return _ready(load_policy(*paths), enforce=enforce)
 
 
-async def given_or_installed(api: "Api", file: str | None, namespace: str, *, enforce: bool = False) -> Policy:
-    from webhooks.cluster.inventory import installed_policy
+async def given_or_installed(
+    api: "Api", paths: Sequence[str] | None, namespace: str, *, enforce: bool = False
+) -> Policy:
+    from webhooks.cluster import installed
 
-    policy, refusal = (load_policy(file), None) if file else await installed_policy(api, namespace)
+    if paths:
+        return policy_in(paths, enforce=enforce)
+    policy, refusal, objects = await installed.read(api, namespace)
     if refusal:
         complain(f"the installed policy is refused, so this is by the last good one: {refusal.each()[0]}", "warning")
+    for errors in objects.refusals.values() if objects else ():
+        complain(f"this version of an object is not in force: {errors[0]}", "warning")
     return _ready(policy, enforce=enforce)
 
 
@@ -93,9 +99,11 @@ class Cluster:
         tell_of_unread(facts, policies)
         return facts
 
-    def policy_and_facts(self, file: str | None, namespaces: Namespaces, *, enforce: bool) -> tuple[Policy, Facts]:
-        if file:
-            given = policy_in(file, enforce=enforce)
+    def policy_and_facts(
+        self, paths: Sequence[str] | None, namespaces: Namespaces, *, enforce: bool
+    ) -> tuple[Policy, Facts]:
+        if paths:
+            given = policy_in(paths, enforce=enforce)
             return given, self.facts([given], namespaces)
         if not self.live:
             raise UserError("no policy: pass --policy, or --live to use the installed one")

@@ -32,13 +32,18 @@ def _install_namespace(given: str) -> str:
     return _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else DEFAULT_INSTALL_NAMESPACE
 
 
-RequiredPolicy = Annotated[str, Option("--policy", "-p", metavar="FILE", help="The policy file.")]
+_POLICY_HELP = "A policy file, or a folder of them. Repeatable."
+Policies = Annotated[list[str] | None, Option("--policy", "-p", metavar="PATH", help=_POLICY_HELP)]
 OptionalPolicy = Annotated[
-    str | None, Option("--policy", "-p", metavar="FILE", help="The policy file. [default: the installed ConfigMap]")
+    list[str] | None, Option("--policy", "-p", metavar="PATH", help=f"{_POLICY_HELP} [default: the installed policy]")
 ]
 PolicyOrLive = Annotated[
-    str | None,
-    Option("--policy", "-p", metavar="FILE", help="The policy file. [default: with --live, the installed one]"),
+    list[str] | None,
+    Option("--policy", "-p", metavar="PATH", help=f"{_POLICY_HELP} [default: with --live, the installed policy]"),
+]
+PolicyObjects = Annotated[
+    bool,
+    Option("--policy-objects", help="The server adds the cluster's Policy and PolicyException objects to its files."),
 ]
 Kubeconfig = Annotated[
     str | None, Option(metavar="FILE", help="[default: $KUBECONFIG, ~/.kube/config, or the pod's service account]")

@@ -14,7 +14,7 @@ from webhooks.errors import FileError, UserError
 from webhooks.facts import DEFAULT_INSTALL_NAMESPACE, Facts
 from webhooks.manifests import files
 from webhooks.messages.text import plural, printable
-from webhooks.policy import Policy
+from webhooks.policy import Policy, loading
 from webhooks.policy.policy_warning import PolicyWarning
 
 if TYPE_CHECKING:
@@ -25,34 +25,39 @@ app = typer.Typer(no_args_is_help=True, help="Lint, test and compare policies.",
 
 @app.command()
 def lint(
-    policy: options.RequiredPolicy,
+    policy: options.PolicyOrLive = None,
     cluster: options.Snapshot = None,
     live: options.Live = False,
     at: options.At = None,
     output: options.TextOrJson = "text",
     strict: options.Strict = False,
+    install_namespace: options.ExemptNamespace = DEFAULT_INSTALL_NAMESPACE,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
     """Report every mistake in a policy, then warn of what loads but cannot be meant."""
     from webhooks.policy.lint import lint as lint_policy
-    from webhooks.sections import parse_policy
+    from webhooks.sections import policy_of
 
-    source = inputs.Cluster(cluster, live, DEFAULT_INSTALL_NAMESPACE, kubeconfig, context)
-    data, errors, warnings = files.read_bytes(policy), [], []
+    if not (policy or live):
+        raise UserError("no policy: pass --policy, or --live to use the installed one")
+    source, texts = inputs.Cluster(cluster, live, install_namespace, kubeconfig, context), loading.read(policy or ())
+    errors: list[FileError] = []
+    warnings: list[FileError] = []
     try:
-        loaded = parse_policy(policy, data)
+        loaded = (
+            policy_of(texts)
+            if texts
+            else options.with_cluster(kubeconfig, context, lambda api: _installed(api, install_namespace, errors))
+        )
     except FileError as error:
         errors = error.each()
     else:
-        line_of = next(files.parse(policy, data)).line_of
         facts = source.facts([loaded])
         doubts = list(lint_policy(loaded, facts, inputs.moment(at) or time.time()))
         if live:
             doubts += options.with_cluster(kubeconfig, context, lambda api: _preemptions(api, loaded, facts))
-        warnings = sorted(
-            (FileError(policy, line_of(each.path), str(each)) for each in doubts), key=lambda each: each.line or 0
-        )
+        warnings = sorted(map(loaded.origins.locate, doubts), key=lambda each: (each.file, each.line or 0))
     found = {"error": errors, "warning": warnings}
     if output == "json":
         listed = {
@@ -66,6 +71,15 @@ def lint(
             terminal.emit_lines(f"{paint(f'{label}:', colour)} {printable(str(each))}" for each in found[label])
         terminal.emit(f"{plural(len(errors), 'error')}, {plural(len(warnings), 'warning')}\n")
     raise typer.Exit(2 if errors else int(strict and bool(warnings)))
+
+
+async def _installed(api: "Api", namespace: str, errors: list[FileError]) -> Policy:
+    from webhooks.cluster import installed
+
+    policy, refusal, objects = await installed.read(api, namespace)
+    errors += refusal.each() if refusal else ()
+    errors += [error for each in objects.refusals.values() for error in each] if objects else ()
+    return policy
 
 
 async def _preemptions(api: "Api", policy: Policy, facts: Facts) -> list[PolicyWarning]:
@@ -92,7 +106,8 @@ async def _preemptions(api: "Api", policy: Policy, facts: Facts) -> list[PolicyW
 def run_tests(
     paths: Annotated[list[str], Argument(metavar="PATH...", help="Files of kind PolicyTest, or folders of them.")],
     policy: Annotated[
-        str | None, Option("--policy", "-p", metavar="FILE", help="[default: the one that each test file names]")
+        list[str] | None,
+        Option("--policy", "-p", metavar="PATH", help="Repeatable. [default: what each test file names]"),
     ] = None,
     output: Annotated[Literal["text", "json", "junit"], Option("--output", "-o", help="The format.")] = "text",
     strict: Annotated[bool, Option("--strict", help="Exit 1 if there is a rule that no case reaches.")] = False,
@@ -115,7 +130,7 @@ def run_tests(
 
 @app.command()
 def diff(
-    old: Annotated[str, Argument(metavar="OLD", help="The policy before the change.")],
+    old: Annotated[str, Argument(metavar="OLD", help="The policy before the change: a file or a folder.")],
     new: Annotated[str, Argument(metavar="NEW", help="The policy after it.")],
     paths: Annotated[
         list[str] | None,
@@ -144,7 +159,7 @@ def diff(
     if not (paths or live):
         raise UserError("there is nothing to compare on: name some manifests, or pass --live")
     source, moment = inputs.Cluster(cluster, live, install_namespace, kubeconfig, context), inputs.moment(at)
-    policies = [inputs.policy_in(file, enforce=enforce) for file in (old, new)]
+    policies = [inputs.policy_in([file], enforce=enforce) for file in (old, new)]
 
     async def audit_both(api: "Api") -> list[Report]:
         from webhooks.cli.audit import audit_with

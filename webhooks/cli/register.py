@@ -20,6 +20,7 @@ DryRun = Annotated[bool, Option("--dry-run", help="Print the configurations and 
 
 def register(
     policy: options.OptionalPolicy = None,
+    policy_objects: options.PolicyObjects = False,
     url: options.Url = None,
     service: options.Service = NAME,
     service_port: options.ServicePort = 443,
@@ -42,7 +43,7 @@ def register(
     from webhooks.cluster.configurations import probe, registrar
 
     target = Target(install_namespace, service, url, service_port)
-    chosen = Options(target, pod_failure_policy, node_failure_policy, owner_cluster_role)
+    chosen = Options(target, pod_failure_policy, node_failure_policy, owner_cluster_role, policy_objects)
     given_trust = _trust_in(cert_dir) if cert_dir else b""
 
     def show(loaded: Policy, classes: Facts | None = None) -> None:

@@ -6,12 +6,14 @@ from typing import Annotated
 from typer import Option
 
 from webhooks.cli import options
+from webhooks.errors import UserError
 from webhooks.messages import logs
 from webhooks.registration import NAME, Options, Target
 
 
 def serve(
-    policy: options.RequiredPolicy,
+    policy: options.Policies = None,
+    policy_objects: options.PolicyObjects = False,
     host: Annotated[
         str, Option(metavar="ADDRESS", show_default=False, help="Where to listen. [default: everywhere]")
     ] = "",
@@ -51,9 +53,11 @@ def serve(
     from webhooks.server.lifecycle import Server
     from webhooks.server.settings import Settings
 
+    if not (policy or policy_objects):
+        raise UserError("no policy: pass --policy, or --policy-objects")
     target = Target(install_namespace, service, url, service_port)
     settings = Settings(
-        policy=policy,
+        policy=policy or (),
         host=host,
         port=port,
         ops_port=ops_port,
@@ -63,7 +67,7 @@ def serve(
         cert_dir=cert_dir,
         client_ca=client_ca,
         register=register,
-        options=Options(target, pod_failure_policy, node_failure_policy, owner_cluster_role),
+        options=Options(target, pod_failure_policy, node_failure_policy, owner_cluster_role, policy_objects),
         node_controller=node_controller,
         keep_alive=keep_alive,
         drain_seconds=drain_seconds,

@@ -1,11 +1,10 @@
-"""What an audit reads, and the policy that is installed."""
+"""What an audit reads."""
 
 from collections.abc import AsyncIterator
 from typing import Any
 
-from webhooks.cluster import last_good
 from webhooks.cluster.client import Api, ApiError
-from webhooks.errors import FileError, UserError
+from webhooks.errors import UserError
 from webhooks.kube import kinds
 from webhooks.kube.custom_kinds import CustomKind
 from webhooks.kube.objects import Pod, Struct
@@ -15,20 +14,6 @@ from webhooks.policy import Policy
 from webhooks.review.request import SUBJECT_TYPES
 from webhooks.review.subjects import CustomWorkload, Reviewed
 from webhooks.review.templates import read_custom
-from webhooks.sections import parse_policy
-
-POLICY_CONFIG_MAP = "kube-admit-policy"
-_SHORT_NAMES = {
-    "po": "pod",
-    "no": "node",
-    "deploy": "deployment",
-    "rs": "replicaset",
-    "rc": "replicationcontroller",
-    "sts": "statefulset",
-    "ds": "daemonset",
-    "cj": "cronjob",
-    "ksvc": "service.serving.knative.dev",
-}
 
 
 class Unlisted(Struct, frozen=True):
@@ -37,33 +22,6 @@ class Unlisted(Struct, frozen=True):
 
 
 Item = tuple[kinds.Kind, Workload | CustomWorkload] | Unlisted
-
-
-class _ConfigMap(Struct, frozen=True):
-    data: dict[str, str] = {}
-
-
-async def installed_policy(api: Api, namespace: str) -> tuple[Policy, FileError | None]:
-    """The one that replicas use. If that is the last good one, the second part says why."""
-    name = f"ConfigMap {namespace}/{POLICY_CONFIG_MAP}"
-    try:
-        found = await api.get(kinds.CONFIG_MAP, _ConfigMap, POLICY_CONFIG_MAP, namespace)
-        # The chart's existingPolicyConfigMap.
-        if found and (other := found.data.get("configMap")):
-            name = f"ConfigMap {namespace}/{other}"
-            found = await api.get(kinds.CONFIG_MAP, _ConfigMap, other, namespace)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        raise UserError(f"you may not read {name}. Pass --policy, or ask to be in the chart's policyReaders") from None
-    if found is None or "policy.yaml" not in found.data:
-        raise UserError(f"no policy: there is no {name} with a policy.yaml. Pass --policy, or --install-namespace")
-    try:
-        return parse_policy(name, found.data["policy.yaml"].encode()), None
-    except FileError as refusal:
-        if (kept := await last_good.read(api, namespace)) is None:
-            raise
-        return parse_policy(last_good.NAME, kept), refusal
 
 
 class _Version(Struct, frozen=True):
@@ -92,7 +50,7 @@ async def _served(api: Api) -> dict[str, list[_Version]]:
 async def one(api: Api, policy: Policy, target: str, namespace: str) -> tuple[kinds.Kind, Reviewed]:
     """`target` is KIND/NAME, where the kind may be its name, its plural or its short name, with `.GROUP` or not."""
     wanted, _, name = target.partition("/")
-    wanted = _SHORT_NAMES.get(wanted.lower(), wanted.lower())
+    wanted = kinds.SHORT_NAMES.get(wanted.lower(), wanted.lower())
 
     def is_wanted(kind: str, resource: str, group: str) -> bool:
         return any(wanted in (each, f"{each}.{group}") for each in (kind.lower(), resource))

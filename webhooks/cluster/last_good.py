@@ -6,24 +6,33 @@ from webhooks.kube import kinds
 from webhooks.kube.objects import Struct
 
 NAME = "kube-admit-last-good-policy"
-_KEY = "policy.yaml"
+_KEY, _OBJECTS_KEY = "policy.yaml", "policyObjects"
 
 
-class _Kept(Struct, frozen=True):
+class Kept(Struct, frozen=True):
     # As bytes, since a policy file need not be UTF-8.
     binary_data: dict[str, bytes] = {}
+    data: dict[str, str] = {}
+
+    @property
+    def policy(self) -> bytes | None:
+        return self.binary_data.get(_KEY)
+
+    @property
+    def has_objects(self) -> bool:
+        """Whether the server adds the cluster's objects to it."""
+        return _OBJECTS_KEY in self.data
 
 
-async def read(api: Api, namespace: str) -> bytes | None:
+async def read(api: Api, namespace: str) -> Kept:
     with ignoring(403):
-        kept = await api.get(kinds.CONFIG_MAP, _Kept, NAME, namespace)
-        return kept.binary_data.get(_KEY) if kept else None
-    return None
+        return await api.get(kinds.CONFIG_MAP, Kept, NAME, namespace) or Kept()
+    return Kept()
 
 
-async def keep(api: Api, namespace: str, data: bytes) -> None:
-    kept = await api.get(kinds.CONFIG_MAP, _Kept, NAME, namespace)
+async def keep(api: Api, namespace: str, policy: bytes, *, has_objects: bool) -> None:
+    kept, data = await api.get(kinds.CONFIG_MAP, Kept, NAME, namespace), {_OBJECTS_KEY: "true"} if has_objects else None
     if kept is None:
-        await registrar.create_in(api, kinds.CONFIG_MAP, namespace, NAME, binaryData={_KEY: data})
-    elif kept.binary_data.get(_KEY) != data:
-        await api.patch(kinds.CONFIG_MAP, NAME, {"binaryData": {_KEY: data}}, namespace)
+        await registrar.create_in(api, kinds.CONFIG_MAP, namespace, NAME, binaryData={_KEY: policy}, data=data)
+    elif (kept.policy, kept.has_objects) != (policy, has_objects):
+        await api.patch(kinds.CONFIG_MAP, NAME, {"binaryData": {_KEY: policy}, "data": data}, namespace)

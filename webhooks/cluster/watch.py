@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import AsyncIterator, Callable
-from typing import Any, Generic, Literal, Protocol, TypeVar, get_type_hints
+from typing import Any, Generic, Literal, TypeVar, get_type_hints
 
 import aiohttp
 import msgspec
@@ -23,12 +23,7 @@ _GRACE_SHARE = 0.25
 _ABSENT_SECONDS = 3
 
 
-class Named(Protocol):
-    @property
-    def metadata(self) -> Name: ...
-
-
-T = TypeVar("T", bound=Named)
+T = TypeVar("T")
 
 
 class _Event(Struct, frozen=True):
@@ -39,6 +34,12 @@ class _Event(Struct, frozen=True):
 class _Change(Struct, Generic[T], frozen=True):
     type: Literal["ADDED", "MODIFIED"]
     object: T
+
+
+def _name_of(item: Any) -> Name:
+    if isinstance(item, dict):
+        return msgspec.convert(item["metadata"], Name)
+    return Name(item.metadata.name, item.metadata.namespace)
 
 
 def named(name: str) -> Query:
@@ -71,7 +72,7 @@ class Watch(Generic[T]):
         self._namespace, self._query, self._seconds = namespace, query or {}, seconds
         self._known: set[Name] = set()
         # A type that carries its own version, as a Node does, needs only one decoding for each heartbeat.
-        is_versioned = issubclass(get_type_hints(target)["metadata"], VersionedMetadata)
+        is_versioned = issubclass(get_type_hints(target).get("metadata", dict), VersionedMetadata)
         self._decode_change = msgspec.json.Decoder(_Change[target]).decode if is_versioned else None  # type: ignore[valid-type]
         self.version = ""
         self._confirmed = time.monotonic()
@@ -111,7 +112,7 @@ class Watch(Generic[T]):
         try:
             async for page in self._api.pages(self.kind, self._target, self._namespace, self._query):
                 for item in page.items or ():
-                    name = Name(item.metadata.name, item.metadata.namespace)
+                    name = _name_of(item)
                     listed.add(name)
                     self._known.add(name)
                     self._changed(name, item)
@@ -159,7 +160,7 @@ class Watch(Generic[T]):
             item = decode(line).object
         except msgspec.ValidationError:
             return False
-        name = Name(item.metadata.name, item.metadata.namespace)
+        name = _name_of(item)
         self._known.add(name)
         self._changed(name, item)
         self.version = item.metadata.resource_version

@@ -8,6 +8,7 @@ from webhooks.doctor.diagnosis import Diagnosis, Examination, warning
 
 CHECKS: dict[str, Callable[[Examination], AsyncIterator[Diagnosis]]] = {
     "policy": prerequisites.policy,
+    "objects": installation.objects,
     "registration": installation.registration,
     "escapes": installation.escapes,
     "outage": installation.outage,

@@ -6,6 +6,7 @@ from typing import Literal
 from webhooks.cluster.client import Api
 from webhooks.errors import FileError
 from webhooks.policy import Policy
+from webhooks.policy.objects import Resolution
 
 SEE_SERVER = "Check that a replica is ready, and read its log"
 
@@ -19,6 +20,7 @@ class Examination:
     pod_namespace: str
     # Why the installed policy does not load. `policy` is then the last good one.
     refusal: FileError | None = None
+    objects: Resolution | None = None
 
 
 @dataclass(frozen=True)

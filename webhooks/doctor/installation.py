@@ -17,9 +17,17 @@ from webhooks.kube import kinds
 from webhooks.kube.objects import Versioned
 from webhooks.kube.selectors import Expression
 from webhooks.messages.text import listing, plural
-from webhooks.registration import GUARD_PREFIX, NAME, Options, Target, webhooks, without_nodes
+from webhooks.registration import GUARD_PREFIX, NAME, OBJECTS_HOOK, Options, Target, webhooks, without_nodes
 
 _REGISTER = "Run `kube-admit register`, or start the server with --register"
+
+
+async def objects(exam: Examination) -> AsyncIterator[Diagnosis]:
+    if found := exam.objects:
+        for key, errors in found.refusals.items():
+            effect = "its last accepted version is in force" if key in found.in_force else "it has no effect"
+            yield failure(f"{errors[0]}. So {effect}", "Correct it, or delete it")
+        yield fine(f"{plural(len(found.in_force), 'policy object')} in force")
 
 
 async def registration(exam: Examination) -> AsyncIterator[Diagnosis]:
@@ -37,7 +45,7 @@ async def registration(exam: Examination) -> AsyncIterator[Diagnosis]:
             )
         if found is None:
             yield failure(f"{kind.name} {NAME} does not exist", _REGISTER)
-        elif list(map(_coverage, needed)) != [_coverage(hook) for hook in found.webhooks if not _is_guard(hook)]:
+        elif list(map(_coverage, needed)) != [_coverage(hook) for hook in found.webhooks if not _is_optional(hook)]:
             yield failure(f"{kind.name} {NAME} is not what this policy needs", _REGISTER)
         elif found.written.digest and not found.is_intact:
             yield failure(f"{kind.name} {NAME} was edited, and no replica has restored it", _REGISTER)
@@ -76,6 +84,11 @@ async def escapes(exam: Examination) -> AsyncIterator[Diagnosis]:
 
 def _is_guard(hook: dict[str, Any]) -> bool:
     return bool(hook["name"].startswith(GUARD_PREFIX))
+
+
+def _is_optional(hook: dict[str, Any]) -> bool:
+    """Whether a flag of the server brings it, and not the policy."""
+    return _is_guard(hook) or hook["name"].startswith(f"{OBJECTS_HOOK}.")
 
 
 async def outage(exam: Examination) -> AsyncIterator[Diagnosis]:

@@ -4,19 +4,27 @@ import functools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
 from webhooks import engine
 from webhooks.dryrun.api_server import ApiServer, stored
 from webhooks.dryrun.ranking import SAFE_ORDER, Ranking
-from webhooks.dryrun.results import ExceptionUse, Notice, PodResult, Report, Result, Skipped, Verdict
+from webhooks.dryrun.results import Audited, ExceptionUse, Notice, PodResult, Report, Result, Skipped, Verdict
 from webhooks.kube import kinds
-from webhooks.kube.objects import Metadata, Node, OwnerReference, Pod
+from webhooks.kube.objects import Metadata, Node, OwnerReference, Pod, Taint
+from webhooks.kube.tolerations import untolerated
 from webhooks.kube.workloads import Workload
+from webhooks.messages.text import listing
 from webhooks.policy import Policy
-from webhooks.review.finding import Finding, Outcome, sort_out
+from webhooks.review import node_marks
+from webhooks.review.finding import Finding, Outcome, Reason, sort_out
+from webhooks.review.node_marks import QUARANTINE
 from webhooks.review.subjects import CustomWorkload
+
+_EXEMPT = "its namespace is exempt"
+_MOST_PODS_ON_A_NODE = 256
 
 
 @dataclass
@@ -24,7 +32,10 @@ class _Owner:
     # Of the workload, or else of its first pod.
     verdict: Verdict
     templates: list[PodResult]
+    reference: OwnerReference
     pods: int = 0
+    # The running pods by the rules, with their reasons, that each drew a finding from.
+    kinds_of_pod: Counter[frozenset[tuple[str, str]]] = field(default_factory=Counter)
     # By rule and reason, so that a thousand replicas make one finding.
     findings: dict[tuple[str, str, Outcome], list[Finding]] = field(default_factory=dict)
 
@@ -39,7 +50,9 @@ class Audit:
         self._controllers: dict[str, OwnerReference] = {}
         # By namespace, kind, name and group.
         self._owners: dict[tuple[str, str, str, str], _Owner] = {}
-        self._skipped, self._ranking = 0, Ranking(self._facts)
+        self._skipped, self._ranking = Counter[str](), Ranking(self._facts)
+        # By node: the taints of ours that it holds, and the pods there that do not tolerate them.
+        self._tainted: dict[str, tuple[list[Taint], list[str]]] = {}
         self._unlisted: list[tuple[kinds.Kind, str]] = []
 
     def _is_exempt(self, metadata: Metadata) -> bool:
@@ -49,11 +62,13 @@ class Audit:
         metadata = workload.metadata
         if metadata.controller:
             self._controllers[metadata.uid] = metadata.controller
-        if metadata.controller or self._is_exempt(metadata):
-            self._skipped += 1
+        if self._is_exempt(metadata):
+            self._skipped[_EXEMPT] += 1
+        elif metadata.controller:
+            self._skipped["a controller owns it, and it is judged by that and by its pods"] += 1
         else:
-            key = metadata.namespace, kind.name, metadata.name, kind.group
-            self._add(key, self._api_server.create(kind, workload, metadata.namespace))
+            itself = OwnerReference(kind.name, metadata.name, metadata.uid, api_version=kind.api_version)
+            self._add(metadata.namespace, itself, self._api_server.create(kind, workload, metadata.namespace))
 
     def add_unlisted(self, kind: kinds.Kind, why: str) -> None:
         self._unlisted.append((kind, why))
@@ -61,30 +76,57 @@ class Audit:
     def add_pod(self, pod: Pod) -> None:
         metadata = pod.metadata
         self._ranking.add(pod)
-        if stored.is_static(pod) or self._is_exempt(metadata):
-            self._skipped += 1
+        if stored.is_static(pod):
+            self._skipped["it is a static pod, which its kubelet runs from a file"] += 1
+            return
+        taints, intruders = self._tainted.get(pod.spec.node_name or "", ((), []))
+        if taints and untolerated(taints, pod.spec.tolerations or ()):
+            intruders.append(f"{metadata.namespace}/{metadata.name}")
+        if self._is_exempt(metadata):
+            self._skipped[_EXEMPT] += 1
             return
         verdict = stored.judge(self._api_server, kinds.POD, pod, admitted_under=self._admitted_under)
-        top = metadata.controller or OwnerReference(kinds.POD.name, metadata.name)
+        top = metadata.controller or OwnerReference(kinds.POD.name, metadata.name, metadata.uid, api_version="v1")
         seen = set()
         while top.uid in self._controllers and top.uid not in seen:
             seen.add(top.uid)
             top = self._controllers[top.uid]
         # A fix for one pod does not apply to its owner.
         verdict = replace(verdict, fix=None) if metadata.controller else verdict
-        self._add((metadata.namespace, top.kind, top.name, top.api_version.rpartition("/")[0]), verdict).pods += 1
+        owner = self._add(metadata.namespace, top, verdict)
+        owner.pods += 1
+        owner.kinds_of_pod[frozenset((each.rule, each.reason) for each in verdict.findings)] += 1
 
     def add_node(self, node: Node) -> None:
-        if self._policy.node_sections:
-            findings = engine.inspect(node, self._policy, self._facts)
-            self._add(("", kinds.NODE.name, node.metadata.name, ""), Verdict(warnings=findings))
-        else:
-            self._skipped += 1
+        """Nodes come before pods."""
+        if not self._policy.node_sections:
+            self._skipped["it is a node, and the policy has no rule about nodes"] += 1
+            return
+        findings, metadata = engine.inspect(node, self._policy, self._facts), node.metadata
+        self._add(
+            "",
+            OwnerReference(kinds.NODE.name, metadata.name, metadata.uid, api_version="v1"),
+            Verdict(warnings=findings),
+        )
+        ours = [QUARANTINE, *(each for section in self._policy.node_sections for each in section.missed_taints(node))]
+        if held := [each for each in dict.fromkeys(ours) if node_marks.holds(node, each)]:
+            self._tainted[metadata.name] = held, []
 
-    def _add(self, key: tuple[str, str, str, str], verdict: Verdict) -> _Owner:
+    def _name_early_pods(self) -> None:
+        for name, (taints, pods) in self._tainted.items():
+            if pods:
+                detail = (
+                    f"these pods were bound before it had {listing(list(map(str, taints)))}, and do not belong there: "
+                    f"{listing(pods, _MOST_PODS_ON_A_NODE)}. Delete them, or drain the node"
+                )
+                finding = Finding(self._policy.node_sections[0].id, Reason.DRIFTED, Outcome.WARN, detail, about=(name,))
+                self._add("", OwnerReference(kinds.NODE.name, name), Verdict(warnings=[finding]))
+
+    def _add(self, namespace: str, reference: OwnerReference, verdict: Verdict) -> _Owner:
+        key = namespace, reference.kind, reference.name, reference.api_version.rpartition("/")[0]
         if key not in self._owners:
             templates = [PodResult(each.subject.path, each.patch, each.sources) for each in verdict.pods]
-            self._owners[key] = _Owner(verdict.without_pods(), templates)
+            self._owners[key] = _Owner(verdict.without_pods(), templates, reference)
         owner = self._owners[key]
         found: dict[tuple[str, str, Outcome], list[Finding]] = {}
         for finding in (*verdict.findings, *verdict.excepted):
@@ -92,10 +134,28 @@ class Audit:
         owner.findings = owner.findings | {key: each for key, each in found.items() if key not in owner.findings}
         return owner
 
-    def report(self, rules: Sequence[str] = (), *, is_partial: bool = False) -> Report:
+    def report(
+        self, rules: Sequence[str] = (), *, is_partial: bool = False, cluster: dict[str, str] | None = None
+    ) -> Report:
         """With `rules`, only what those rules or sections say. A partial audit cannot call an exception unused."""
+        self._name_early_pods()
         results = [_result(key, owner, rules) for key, owner in sorted(self._owners.items())]
-        report = Report(results, unlisted=Counter(skipped=self._skipped), is_audit=True)
+        report = Report(results, unlisted=Counter(skipped=self._skipped.total()), is_audit=True)
+        drifted = sum(
+            count
+            for owner in self._owners.values()
+            for found, count in owner.kinds_of_pod.items()
+            if any(reason == Reason.DRIFTED and _is_wanted(rules, rule) for rule, reason in found)
+        )
+        running, compliant = sum(each.pods or 0 for each in results), sum(each.compliant_pods for each in results)
+        report.namespace_labels = self._facts.namespaces
+        report.audited = Audited(
+            f"{datetime.fromtimestamp(self._api_server.time, UTC):%Y-%m-%dT%H:%M:%SZ}",
+            cluster or {},
+            {"digest": self._policy.digest, "sources": self._policy.origins.files},
+            {"running": running, "compliant": compliant, "drifted": drifted},
+            dict(self._skipped + Counter(f"{kind.name}: {why}" for kind, why in self._unlisted)),
+        )
         for kind, why in self._unlisted:
             report.skipped.append(Skipped(api_version=kind.api_version, kind=kind.name, why=why))
             report.notices.append(Notice(None, None, f"{kind.name} of {kind.api_version} is not audited: {why}", True))
@@ -114,7 +174,9 @@ class Audit:
                     exception.name, exception.expires, exception.reason, notice, users.get(exception.name, [])
                 )
                 report.exceptions.append(use)
-                report.notices += [Notice(None, None, notice, is_grave=True)] if notice else []
+                report.notices += (
+                    [Notice(None, None, notice, is_grave=True)] if notice and not exception.is_brief else []
+                )
         return report
 
 
@@ -134,4 +196,16 @@ def _result(key: tuple[str, str, str, str], owner: _Owner, rules: Sequence[str])
         templates = [pod.of_rules(is_wanted) for pod in templates]
         fix = verdict.fix if verdict.fix and any(map(is_wanted, verdict.fix.rules)) else None
         verdict = replace(verdict, patch=templates[0].patch if templates else (), fix=fix)
-    return Result(kind, namespace, name, verdict, templates=templates, pods=owner.pods if namespace else None)
+    return Result(
+        kind,
+        namespace,
+        name,
+        verdict,
+        templates=templates,
+        pods=owner.pods if namespace else None,
+        compliant_pods=sum(
+            count for found, count in owner.kinds_of_pod.items() if not any(is_wanted(rule) for rule, _ in found)
+        ),
+        api_version=owner.reference.api_version,
+        uid=owner.reference.uid,
+    )

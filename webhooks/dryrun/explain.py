@@ -10,7 +10,7 @@ from webhooks.dryrun.reports.text import Lines, in_words
 from webhooks.dryrun.results import Origin, Result, Verdict
 from webhooks.kube import kinds
 from webhooks.kube.fields import FieldPath, dotted
-from webhooks.kube.objects import Node
+from webhooks.kube.objects import Node, Pod
 from webhooks.kube.patch import Operation
 from webhooks.messages.text import printable
 from webhooks.review.finding import Finding, Outcome
@@ -37,6 +37,8 @@ class RuleAccount(msgspec.Struct, frozen=True):
     patch: Sequence[Operation] = ()
     arithmetic: Sequence[str] = ()
     findings: Sequence[Said] = ()
+    # The file and line, or the object, where the rule is written.
+    source: str | None = None
 
 
 class PodAccount(msgspec.Struct, frozen=True):
@@ -46,13 +48,14 @@ class PodAccount(msgspec.Struct, frozen=True):
 
 class Explanation(msgspec.Struct, frozen=True):
     result: Result
-    is_exempt: bool
+    # Why no rule applies to it, if that is so.
+    exempt: str
     pods: list[PodAccount]
 
     def as_data(self) -> dict[str, object]:
         result, fix = self.result, self.result.verdict.fix
         named = {"kind": result.kind, "namespace": result.namespace or None, "name": result.name, "file": result.file}
-        verdict = {"allowed": result.allowed, "exempt": self.is_exempt, "fix": fix.operations if fix else None}
+        verdict = {"allowed": result.allowed, "exempt": bool(self.exempt), "fix": fix.operations if fix else None}
         return {**named, **verdict, "pods": self.pods}
 
 
@@ -66,23 +69,30 @@ def explain(
         verdict = stored.judge(api_server, kind, value, trace)
     else:
         verdict = api_server.create(kind, value, namespace, trace)
-    is_exempt = not is_node and policy.exempts(namespace, api_server.facts.install_namespace)
+    exempt = ""
+    if not is_node and policy.exempts(namespace, api_server.facts.install_namespace):
+        exempt = f"no rule applies in namespace {namespace}"
+    elif origin is None and isinstance(value, Pod) and stored.is_static(value):
+        exempt = "no rule applies to a static pod, which its kubelet runs from a file"
     sections = policy.node_sections if is_node else policy.pod_sections
-    modes = {} if is_exempt else {scope.id: policy.modes[scope.id] for each in sections for scope in each.scopes}
+    modes = {} if exempt else {scope.id: policy.modes[scope.id] for each in sections for scope in each.scopes}
     paths = [pod.subject.path for pod in verdict.pods] or [()]
     found: dict[FieldPath, list[Finding]] = {path: [] for path in paths}
     for _, finding in verdict.labelled():
         owners = (finding.path[:length] for length in range(len(finding.path), -1, -1))
         found[next((path for path in owners if path in found), paths[0])].append(finding)
+    places = policy.origins.places()
     pods = [
-        PodAccount(dotted(path), list(_accounts(modes, trace.steps.get(path, {}), findings)))
+        PodAccount(dotted(path), list(_accounts(modes, places, trace.steps.get(path, {}), findings)))
         for path, findings in found.items()
     ]
     name = value.metadata.name or value.metadata.generate_name
-    return Explanation(Result(kind.name, namespace, name, verdict, origin), is_exempt, pods)
+    return Explanation(Result(kind.name, namespace, name, verdict, origin), exempt, pods)
 
 
-def _accounts(modes: Mapping[str, str], steps: dict[str, Step], findings: list[Finding]) -> Iterator[RuleAccount]:
+def _accounts(
+    modes: Mapping[str, str], places: Mapping[str, str], steps: dict[str, Step], findings: list[Finding]
+) -> Iterator[RuleAccount]:
     for rule in dict.fromkeys([*modes, *(each.rule for each in findings)]):
         step = steps.get(rule, Step())
         said = [Said(each.outcome, each.reason, each.message, each.field) for each in findings if each.rule == rule]
@@ -90,22 +100,30 @@ def _accounts(modes: Mapping[str, str], steps: dict[str, Step], findings: list[F
         if step.why or step.operations or step.remarks or said:
             applied = step.applied if step.why else True
             yield RuleAccount(
-                rule, modes.get(rule), applied, step.why, step.operations, list(step.remarks.values()), said
+                rule,
+                modes.get(rule),
+                applied,
+                step.why,
+                step.operations,
+                list(step.remarks.values()),
+                said,
+                places.get(rule),
             )
 
 
 def render(explanation: Explanation, lines: Lines) -> Iterator[str]:
     result = explanation.result
     yield lines.heading(result)
-    if explanation.is_exempt:
-        yield lines.entry("exempt", "dim", f"no rule applies in namespace {result.namespace}")
+    if explanation.exempt:
+        yield lines.entry("exempt", "dim", explanation.exempt)
     for pod in explanation.pods:
         if len(explanation.pods) > 1:
             yield f"\n{lines.paint(printable(pod.path), 'bold')}"
         for account in pod.rules:
             mode = " (warn mode)" if account.mode == "warn" else ""
+            source = f" [{account.source}]" if account.source else ""
             yield lines.entry(
-                *_MARKS[account.applied], f"{account.rule}{mode}{': ' if account.why else ''}{account.why}"
+                *_MARKS[account.applied], f"{account.rule}{mode}{': ' if account.why else ''}{account.why}{source}"
             )
             details = [("counts", "", each) for each in account.arithmetic]
             if changes := in_words(account.patch):

@@ -94,6 +94,11 @@ class Result(msgspec.Struct, frozen=True):
     templates: Sequence[PodResult] = ()
     # In an audit, the running pods that were judged under this owner.
     pods: int | None = None
+    # Of those, the ones that draw no finding at all.
+    compliant_pods: int = 0
+    # In an audit, what tells it from others of its kind and name.
+    api_version: str = ""
+    uid: str = ""
     # False for what is listed only to carry the warning that it could not be judged.
     is_judged: bool = True
     # In a comparison of two policies, how it fares under the second.
@@ -156,6 +161,18 @@ class ExceptionUse(msgspec.Struct, frozen=True):
     workloads: list[str]
 
 
+class Audited(msgspec.Struct, frozen=True, rename="camel"):
+    """When, where and by what an audit was made, and what it counted beside its results."""
+
+    time: str
+    cluster: dict[str, str]
+    policy: dict[str, object]
+    # The running pods that were judged, and those of them that are compliant and that are drifted.
+    pods: dict[str, int]
+    # How many objects were skipped for each reason.
+    skipped_because: dict[str, int]
+
+
 @dataclass
 class Report:
     results: list[Result] = field(default_factory=list)
@@ -167,6 +184,8 @@ class Report:
     # The counts of results and skipped objects that are not in the lists above.
     unlisted: Counter[str] = field(default_factory=Counter)
     is_audit: bool = False
+    audited: Audited | None = None
+    namespace_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     exceptions: list[ExceptionUse] = field(default_factory=list)
     priorities: list[Ranked] = field(default_factory=list)
 

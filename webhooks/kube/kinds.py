@@ -50,6 +50,24 @@ DAEMON_SET = Kind("DaemonSet", "apps/v1", "daemonsets")
 JOB = Kind("Job", "batch/v1", "jobs")
 CRON_JOB = Kind("CronJob", "batch/v1", "cronjobs")
 WORKLOADS = (DEPLOYMENT, REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET, DAEMON_SET, JOB, CRON_JOB)
+# As kubectl takes them.
+SHORT_NAMES = {
+    "po": "pod",
+    "no": "node",
+    "deploy": "deployment",
+    "rs": "replicaset",
+    "rc": "replicationcontroller",
+    "sts": "statefulset",
+    "ds": "daemonset",
+    "cj": "cronjob",
+    "ksvc": "service.serving.knative.dev",
+}
+
+POLICY = Kind("Policy", "kube-admit.io/v1", "policies")
+POLICY_EXCEPTION = Kind("PolicyException", "kube-admit.io/v1", "policyexceptions")
+POLICY_KINDS = (POLICY, POLICY_EXCEPTION)
+REPORT = Kind("Report", "openreports.io/v1alpha1", "reports")
+CLUSTER_REPORT = Kind("ClusterReport", "openreports.io/v1alpha1", "clusterreports")
 
 CONFIG_MAP = Kind("ConfigMap", "v1", "configmaps")
 SECRET = Kind("Secret", "v1", "secrets")

@@ -1,9 +1,9 @@
 """What sections share, and the policy that holds them. `webhooks.sections` adds a field for each section."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import ClassVar, Literal, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import msgspec
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from webhooks.kube.kinds import DEVICE_CLASS, Kind
 from webhooks.policy.api_server import ApiServerSettings
 from webhooks.policy.exceptions import PolicyException
 from webhooks.policy.matching import Compiled
+from webhooks.policy.origins import Origins
 from webhooks.policy.policy_warning import PolicyWarning
 from webhooks.policy.rule_set import RuleSet
 from webhooks.policy.rules import Mode
@@ -22,6 +23,9 @@ from webhooks.policy.section import NodeSection, PodSection, Section
 from webhooks.policy.values import check_unique
 from webhooks.policy.workload_kinds import WorkloadKind, check_distinct, table_of
 from webhooks.review.node_marks import PendingTaint
+
+if TYPE_CHECKING:
+    from webhooks.policy.parts import Part
 
 
 class Policy(Compiled, frozen=True, kw_only=True):
@@ -47,6 +51,15 @@ class Policy(Compiled, frozen=True, kw_only=True):
                 cause = f"{namespace!r} is not a namespace's name or a glob; use a-z, 0-9, '-' and '*'"
                 raise FieldError(("exemptNamespaces", index), cause)
         check_unique([each.name for each in self.exceptions], "exceptions")
+
+    @cached_property
+    def origins(self) -> Origins:
+        return Origins()
+
+    def made_of(self, parts: Sequence["Part"]) -> Self:
+        # It is no field, because a policy file must not set it.
+        vars(self)["origins"] = Origins(parts)
+        return self
 
     @cached_property
     def sections(self) -> tuple[Section, ...]:
@@ -115,7 +128,7 @@ class Policy(Compiled, frozen=True, kw_only=True):
             for field in self.section_fields
             if (section := getattr(self, field))
         }
-        return replace(self, mode="enforce", **sections)
+        return replace(self, mode="enforce", **sections).made_of(self.origins.parts)
 
     @cached_property
     def awaited_taints(self) -> dict[PendingTaint, tuple[str, ...]]:

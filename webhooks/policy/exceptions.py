@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from webhooks.kube.fields import FieldError
 from webhooks.kube.quantity import Amounts, ResourceList, amounts
 from webhooks.messages.text import one_line, plural
-from webhooks.policy.matching import Compiled, PodMatch
+from webhooks.policy.matching import Compiled, ExceptionMatch
 from webhooks.policy.policy_warning import PolicyWarning
 from webhooks.policy.values import check_label, check_resources
 from webhooks.review.finding import Finding, Outcome
@@ -45,12 +45,13 @@ class PolicyException(Compiled, frozen=True, kw_only=True):
 
     name: str
     rules: tuple[str, ...]
-    match: PodMatch
+    match: ExceptionMatch
     max_pod: ResourceList = {}
     max_container: ResourceList = {}
     max_limit: ResourceList = {}
     skip_patch: bool = False
     expires: str
+    granted: str = ""
     reason: str = ""
 
     def __post_init__(self) -> None:
@@ -65,6 +66,10 @@ class PolicyException(Compiled, frozen=True, kw_only=True):
             _ = self.ends
         except ValueError as error:
             raise FieldError(("expires",), f"{error}. For no end, write never") from None
+        try:
+            _ = self.is_brief
+        except ValueError as error:
+            raise FieldError(("granted",), str(error)) from None
 
     @cached_property
     def id(self) -> str:
@@ -73,6 +78,11 @@ class PolicyException(Compiled, frozen=True, kw_only=True):
     @cached_property
     def ends(self) -> float:
         return math.inf if self.expires == "never" else parse_time(self.expires, end_of_day=True)
+
+    @cached_property
+    def is_brief(self) -> bool:
+        """Its end was near from the start, so it is no news."""
+        return bool(self.granted) and self.ends - parse_time(self.granted) <= NOTICE.total_seconds()
 
     @property
     def _caps(self) -> dict[str, ResourceList]:
@@ -87,7 +97,7 @@ class PolicyException(Compiled, frozen=True, kw_only=True):
         """What to say once its end is near or past."""
         if now >= self.ends:
             return f"exception {self.name} lapsed on {self.expires}"
-        if self.ends - now <= NOTICE.total_seconds():
+        if self.ends - now <= NOTICE.total_seconds() and not self.is_brief:
             days = int((self.ends - now) // 86400)
             left = plural(days, "day") if days else "less than a day"
             return f"exception {self.name} expires on {self.expires}, in {left}"
@@ -96,7 +106,7 @@ class PolicyException(Compiled, frozen=True, kw_only=True):
 
 def expiry_warnings(exceptions: Sequence[PolicyException], now: float) -> Iterator[PolicyWarning]:
     for index, exception in enumerate(exceptions):
-        if notice := exception.notice(now):
+        if (notice := exception.notice(now)) and not exception.is_brief:
             remedy = "Pods that need it are refused after that. `kube-admit audit` names them; extend it or remove it"
             yield PolicyWarning(("exceptions", index, "expires"), notice, remedy)
 

@@ -77,9 +77,13 @@ def _with_resource_tolerations(grant: StandingGrant) -> Iterator[StandingGrant]:
 
 
 def _excepted(guard: Guard, section: str, policy: Policy) -> Iterator[Pods]:
-    """CEL has no clock, so only an exception that never expires spares a pod."""
+    """CEL has no clock, so only an exception that never expires spares a pod. Nor are workloads traced."""
     for exception in policy.exceptions:
-        if exception.expires != "never" or not {guard.rule, section} & set(exception.rules):
+        if (
+            exception.expires != "never"
+            or exception.match.workloads
+            or not {guard.rule, section} & set(exception.rules)
+        ):
             continue
         if exception.raised and guard.keeps_raised:
             yield Pods(exception.match, holds=guard.keeps_raised(exception.raised))

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from webhooks.facts import FactsView
 from webhooks.facts.karpenter import shape_of_pool
 from webhooks.facts.transient_taints import TransientTaints
-from webhooks.kube import kinds
+from webhooks.kube import kinds, owners
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.objects import Taint
 from webhooks.kube.quantity import ONE, is_bytes, milli
 from webhooks.messages.text import nearest
 from webhooks.policy import Policy
-from webhooks.policy.exceptions import expiry_warnings
+from webhooks.policy.exceptions import PolicyException, expiry_warnings
 from webhooks.policy.matching import PodMatch
 from webhooks.policy.policy_warning import PolicyWarning
 from webhooks.policy.rules import PodRule
@@ -41,10 +41,44 @@ def lint(policy: Policy, facts: FactsView, now: float) -> Iterator[PolicyWarning
                     )
     yield from expiry_warnings(policy.exceptions, now)
     for index, exception in enumerate(policy.exceptions):
-        if not exception.reason:
+        for warning in _about_exception(exception, policy, facts):
+            yield replace(warning, path=("exceptions", index, *warning.path))
+
+
+def _about_exception(exception: PolicyException, policy: Policy, facts: FactsView) -> Iterator[PolicyWarning]:
+    match = exception.match
+    if not exception.reason:
+        yield PolicyWarning((), "gives no reason", "Add one: whoever must renew it will want to know")
+    if match.namespaces and all(policy.exempts(each, facts.install_namespace) for each in match.namespaces):
+        yield PolicyWarning(("match",), "can lift nothing, since its namespaces are exempt", "Remove it")
+    for index, name in enumerate(exception.rules):
+        if why := _why_idle(exception, name, policy):
             yield PolicyWarning(
-                ("exceptions", index), "gives no reason", "Add one: whoever must renew it will want to know"
+                ("rules", index), f"can lift nothing of {name}, since {why}", "Correct it, or remove it"
             )
+    judged = [kinds.POD.name, *(each.name for each in kinds.WORKLOADS), *(kind for _, kind in policy.custom_kinds)]
+    for index, entry in enumerate(match.workloads or ()):
+        kind, path = entry.partition("/")[0], ("match", "workloads", index)
+        if kind not in judged:
+            near = nearest(kind, judged)
+            remedy = f"Did you mean {near}?" if near else "Check its spelling, or use a podSelector"
+            yield PolicyWarning(path, f"{kind} is not a known kind, so only pods that it owns directly match", remedy)
+        elif kind not in owners.TRACED:
+            problem = f"the pods of a {kind} cannot be traced to it, so they may be denied though it is allowed"
+            yield PolicyWarning(path, problem, "Select them with a podSelector instead")
+
+
+def _why_idle(exception: PolicyException, name: str, policy: Policy) -> str | None:
+    scopes = [scope for each in policy.pod_sections for scope in each.scopes if name in (scope.id, each.id)]
+    rules = [each for each in scopes if isinstance(each, PodRule)]
+    if len(rules) < len(scopes):
+        return None
+    rules = [each for each in rules if not (each.match and each.match.is_apart_from(exception.match))]
+    if not rules:
+        return "that is about no pod in these namespaces"
+    if exception.skip_patch or any(each.is_eased_by(exception.raised) for each in rules):
+        return None
+    return "it raises none of the caps there" if exception.raised else "that only patches, and skipPatch is not set"
 
 
 def _parts(value: object, path: FieldPath) -> Iterator[tuple[FieldPath, object]]:

@@ -1,18 +1,27 @@
-"""Reading a policy file, and describing its format."""
+"""Reading a policy from files and folders."""
 
+import os
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
 import msgspec
 
 from webhooks.errors import FileError, Mistakes
-from webhooks.kube.fields import FieldError, FieldPath, dotted
+from webhooks.kube import kinds
+from webhooks.kube.fields import FieldPath, dotted
 from webhooks.manifests import files
-from webhooks.messages.text import suggestion
-from webhooks.policy import Policy, mistakes
-from webhooks.policy.exceptions import CAP_FIELDS
-from webhooks.policy.section import PodSection, Section
+from webhooks.manifests.document import Document
+from webhooks.policy import Policy, merging, mistakes
+from webhooks.policy.parts import Part
+from webhooks.policy.section import Section
+
+
+class Text(NamedTuple):
+    file: str
+    data: bytes
+    # A folder may hold tests and other manifests too.
+    is_in_folder: bool = False
 
 
 def policy_type(sections: Sequence[type[Section]]) -> type[Policy]:
@@ -24,77 +33,91 @@ def policy_type(sections: Sequence[type[Section]]) -> type[Policy]:
     return cast(type[Policy], made)
 
 
-def parse(file: str, data: bytes, target: type[Policy]) -> Policy:
-    documents = list(files.parse(file, data))
-    if not documents:
-        raise FileError(file, 1, "the policy is empty; `kube-admit init` prints a starter")
-    if len(documents) > 1:
-        raise FileError(file, documents[1].line_of(()), "a policy file holds one document; this is a second")
-    document = documents[0]
-    faults = [FileError(file, each.line, f"{dotted(each.path)}: duplicate key") for each in document.duplicates]
-    # `priority:` might mean on or off, and `match:` with its body commented out would match everything.
-    nulls = list(_nulls(document.value, ()))
-    errors = [FieldError(path, "has no value; give it one ({} for the defaults) or remove the line") for path in nulls]
-    errors += _unknown_rules(document.value, target)
-    try:
-        policy = msgspec.convert(document.value, target)
-        if not (errors or faults):
-            return policy
-    except msgspec.ValidationError:
-        errors += [each for each in mistakes.find(document.value, target) if each.path not in nulls]
-    faults += [FileError(file, document.line_of(each.path), str(each)) for each in errors]
-    raise Mistakes(sorted(faults, key=lambda each: each.line or 0)[: mistakes.MOST])
+def _files_in(folder: str) -> Iterator[str]:
+    """Hidden names are passed over: a kubelet keeps a second copy of a ConfigMap's files under them."""
+
+    def refuse(error: OSError) -> None:
+        raise FileError(error.filename, None, f"cannot be read: {error.strerror}")
+
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        folders[:] = sorted(each for each in folders if not each.startswith("."))
+        for name in sorted(names):
+            if re.fullmatch(r"(?i)(?!\.|kustomization\.).*\.(ya?ml|json)", name):
+                yield os.path.join(parent, name)
 
 
-def _listed(value: object, key: str) -> list[Any]:
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, list) else []
+def read(paths: Iterable[str]) -> list[Text]:
+    """A file that is reached twice is read once."""
+    texts: dict[str, Text] = {}
+    for path in paths:
+        is_folder = os.path.isdir(path)
+        for file in list(_files_in(path) if is_folder else ()) or [path]:
+            if os.path.isdir(file):
+                raise FileError(path, None, "this folder holds no .yaml, .yml or .json file")
+            if (real := os.path.realpath(file)) not in texts:
+                texts[real] = Text(file, files.read_bytes(file), is_folder)
+    return list(texts.values())
 
 
-def _unknown_rules(value: Any, target: type[Policy]) -> Iterator[FieldError]:
-    """Read from the file as written, so that a rule with a mistake of its own still counts."""
-    exceptions = _listed(value, "exceptions")
-    sections = [each for each in target.section_types if issubclass(each, PodSection)] if exceptions else []
-    known: dict[str, type[PodSection]] = {}
-    for section in sections:
-        if section.section in value:
-            rules = [rule for rule in _listed(value[section.section], "rules") if isinstance(rule, dict)]
-            known |= dict.fromkeys(
-                [section.section, *(f"{section.section}/{rule.get('name')}" for rule in rules)], section
-            )
-    for index, exception in enumerate(exceptions):
-        for position, name in enumerate(_listed(exception, "rules")):
-            path = ("exceptions", index, "rules", position)
-            if isinstance(name, str) and name not in known:
-                yield FieldError(path, f"the policy has no rule about pods named {name!r}; {suggestion(name, known)}")
-            elif isinstance(name, str) and not known[name].has_caps:
-                for cap in filter(exception.get, CAP_FIELDS):
-                    yield FieldError(path, f"{name} has no {cap} for this exception's {cap} to raise")
+def _is_something_else(value: object) -> bool:
+    """What may be a policy with a mistake in its first lines is not."""
+    if not isinstance(value, dict) or not all(isinstance(value.get(key), str) for key in ("apiVersion", "kind")):
+        return False
+    may_be_ours = "admit" in value["apiVersion"] or value["kind"] in [each.name for each in kinds.POLICY_KINDS]
+    return value["kind"] == "PolicyTest" or not may_be_ours
 
 
-def _nulls(value: object, path: FieldPath) -> Iterator[FieldPath]:
-    if value is None:
-        yield path
-    elif isinstance(value, dict | list):
-        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _nulls(child, (*path, step))
+def _parts_in(text: Text, document: Document, target: type[Policy]) -> Iterator[Part]:
+    found: list[tuple[FieldPath, Any]] = [((), document.value)]
+    # As `kubectl get -o yaml` writes them.
+    if (
+        isinstance(whole := document.value, dict)
+        and whole.get("kind") == "List"
+        and isinstance(whole.get("items"), list)
+    ):
+        found = [(("items", index), each) for index, each in enumerate(whole["items"])]
+
+    def part(at: FieldPath, value: Any) -> Part:
+        return Part(text.file, value, target, lambda path: document.line_of((*at, *path)))
+
+    return (part(at, value) for at, value in found if not (text.is_in_folder and _is_something_else(value)))
 
 
-def schema(target: type[Policy]) -> dict[str, Any]:
-    whole = _without_null(msgspec.json.schema(target))
-    definitions = whole["$defs"]
-    root = definitions.pop("Policy")
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": definitions}
+def parse(texts: Sequence[Text], target: type[Policy]) -> Policy:
+    """Raises every mistake in them at once."""
+    parts: list[Part] = []
+    faults: list[FileError] = []
+    is_whole = True
+    for text in texts:
+        try:
+            documents = list(files.parse(text.file, text.data))
+            if not (documents or text.is_in_folder):
+                raise FileError(text.file, 1, "the policy is empty; `kube-admit init` prints a starter")
+        except FileError as error:
+            documents, is_whole = [], False
+            faults.append(error)
+        for document in documents:
+            if own := list(_parts_in(text, document, target)):
+                parts += own
+                faults += [
+                    FileError(text.file, each.line, f"{dotted(each.path)}: duplicate key")
+                    for each in document.duplicates
+                ]
+    if texts and not (parts or faults):
+        raise FileError(os.path.dirname(texts[0].file) or texts[0].file, None, "there is no Policy in it")
+    ledger, known = merging.Ledger(), merging.pod_rules(parts)
+    for part in parts:
+        faults += merging.unknown_rules(part, known) if is_whole else ()
+        faults += part.faults or ledger.clashes(part)
+        if not part.faults:
+            ledger.add(part)
+    if faults:
+        order = {text.file: index for index, text in enumerate(texts)}
+        raise Mistakes(sorted(faults, key=lambda each: (order[each.file], each.line or 0))[: mistakes.MOST])
+    return merging.merged(parts, target)
 
 
-def _without_null(schema: Any) -> Any:
-    """A field that is optional in Python may be left out of the file, but not written as null."""
-    if not isinstance(schema, dict):
-        return schema
-    result = {key: _without_null(value) for key, value in schema.items() if value is not None}
-    if "$ref" in result:
-        result.pop("default", None)
-    options = [option for option in result.pop("anyOf", ()) if option != {"type": "null"}]
-    if len(options) > 1:
-        result["anyOf"] = options
-    return result | options[0] if len(options) == 1 else result
+def as_one_file(texts: Sequence[Text], policy: Policy) -> bytes:
+    if len(texts) == 1 and not texts[0].is_in_folder:
+        return texts[0].data
+    return files.to_yaml([each.value for each in policy.origins.parts] or [kinds.POLICY.manifest()]).encode()

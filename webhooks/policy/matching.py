@@ -1,11 +1,12 @@
 """Which pods a rule is about. Globs are compiled once, on first use."""
 
 import itertools
+import re
 from functools import cached_property
 
 from msgspec.structs import fields, replace
 
-from webhooks.kube import kinds, names
+from webhooks.kube import kinds, names, owners
 from webhooks.kube.fields import FieldError
 from webhooks.kube.objects import Labels
 from webhooks.kube.selectors import Expression, Glob, LabelSelector, Strict, compile_globs
@@ -156,6 +157,30 @@ class PodMatch(Match, frozen=True):
         """Whether their namespaces' names show that no pod can match both."""
         pairs = itertools.product(self.namespaces or ["*"], other.namespaces or ["*"])
         return not any(itertools.starmap(_may_overlap, pairs))
+
+
+class ExceptionMatch(PodMatch, frozen=True):
+    """Selects pods, and may name their workloads. All given fields must hold."""
+
+    workloads: Globs | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for index, entry in enumerate(self.workloads or ()):
+            if not re.fullmatch(r"[A-Z][A-Za-z0-9]*/[-a-z0-9.*]+", entry):
+                raise FieldError(("workloads", index), f"{entry!r} is not KIND/NAME, as in Deployment/web")
+
+    @cached_property
+    def _workload_glob(self) -> Glob:
+        return compile_globs(self.workloads or ())
+
+    def _covers_pod(self, pod: PodView) -> bool:
+        if self.workloads:
+            own = pod.request.object.metadata
+            known = [(pod.request.kind.name, own.name)] if pod.is_template else owners.workloads_of(own)
+            if not any(self._workload_glob(f"{kind}/{name}") for kind, name in known):
+                return False
+        return super()._covers_pod(pod)
 
 
 def _may_overlap(one: str, other: str) -> bool:

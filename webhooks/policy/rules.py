@@ -1,11 +1,12 @@
 """What the rules of every section have: a name, a mode, and the pods that they are about."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import ClassVar, Literal
 
 from webhooks.kube.fields import FieldError
 from webhooks.kube.objects import Labels
+from webhooks.kube.quantity import Amounts
 from webhooks.messages.text import one_line
 from webhooks.policy.guard import Pods
 from webhooks.policy.matching import Compiled, PodMatch
@@ -67,6 +68,10 @@ class ExcludingRule(Rule, frozen=True):
     @property
     def names_devices(self) -> bool:
         return any(match.names_devices for match in self.matches())
+
+    def is_eased_by(self, raised: Mapping[str, Amounts]) -> bool:
+        """Whether an exception that raises these caps, or none, could make a difference to what it denies."""
+        return True
 
     def selects(self, pod: PodView) -> bool | None:
         """None when the answer rests on namespace labels that cannot be known."""

@@ -1,9 +1,10 @@
 """The sections of a policy, each a unit that knows nothing of the others."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from webhooks.manifests import files
-from webhooks.policy import Policy, loading
+from webhooks.kube import kinds
+from webhooks.policy import Policy, loading, schemas
 from webhooks.sections import fit, node_identity, placement, priority, requests, reserved_taints, runtime_class
 
 # In the order that they run: a class brings overhead, which a clamp must count.
@@ -20,13 +21,22 @@ SECTIONS = (
 _POLICY = loading.policy_type(SECTIONS)
 
 
-def load_policy(file: str) -> Policy:
-    return parse_policy(file, files.read_bytes(file))
+def load_policy(file: str, *more: str) -> Policy:
+    """Each is a file or a folder."""
+    return policy_of(loading.read([file, *more]))
 
 
 def parse_policy(file: str, data: bytes) -> Policy:
-    return loading.parse(file, data, _POLICY)
+    return policy_of([loading.Text(file, data)])
 
 
-def policy_schema() -> dict[str, Any]:
-    return loading.schema(_POLICY)
+def policy_of(texts: Sequence[loading.Text]) -> Policy:
+    return loading.parse(texts, _POLICY)
+
+
+def policy_schema(kind: kinds.Kind = kinds.POLICY) -> dict[str, Any]:
+    return schemas.json_schema(_POLICY, kind)
+
+
+def definitions() -> list[dict[str, Any]]:
+    return [schemas.definition(_POLICY, kind) for kind in kinds.POLICY_KINDS]

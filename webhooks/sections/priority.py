@@ -3,10 +3,11 @@
 Reads spec.priorityClassName, priority and preemptionPolicy, and metadata.managedFields.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from webhooks.facts import FactsView
 from webhooks.kube import cel, classes, kinds
+from webhooks.kube.quantity import Amounts
 from webhooks.policy.class_choice import ClassField, ClassRule
 from webhooks.policy.context import PodContext
 from webhooks.policy.guard import Guard, StandingGrant
@@ -21,6 +22,9 @@ class PriorityRule(ClassRule, frozen=True):
     """The default and allowed PriorityClasses. The first matching rule applies."""
 
     section = "priority"
+
+    def is_eased_by(self, raised: Mapping[str, Amounts]) -> bool:
+        return self.allowed is not None
 
 
 class Priority(PodSection, frozen=True):

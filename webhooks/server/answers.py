@@ -9,7 +9,7 @@ import msgspec
 
 from webhooks import engine
 from webhooks.facts import Fact, Facts
-from webhooks.kube.kinds import NAMESPACE, Kind
+from webhooks.kube.kinds import NAMESPACE, POLICY, Kind
 from webhooks.kube.objects import Pod, UserInfo
 from webhooks.policy import Policy
 from webhooks.review.decision import Decision
@@ -29,6 +29,10 @@ class LiveReader(Protocol):
     async def pod(self, namespace: str, name: str) -> Pod | None: ...
 
 
+class ObjectReviewer(Protocol):
+    async def review(self, envelope: wire.Envelope) -> Decision: ...
+
+
 class Answer(msgspec.Struct, frozen=True, gc=False):
     envelope: wire.Envelope
     # None if there was nothing to judge.
@@ -37,7 +41,14 @@ class Answer(msgspec.Struct, frozen=True, gc=False):
     reply: bytes
 
 
-async def answer(body: bytes, phase: Phase, policy: Policy, facts: Facts, live: LiveReader | None = None) -> Answer:
+async def answer(
+    body: bytes,
+    phase: Phase,
+    policy: Policy,
+    facts: Facts,
+    live: LiveReader | None = None,
+    objects: ObjectReviewer | None = None,
+) -> Answer:
     """Raises `wire.BadReview` or `QuantityError` for the caller's mistakes."""
     envelope, request = wire.decode(body, phase, policy)
     decision = None
@@ -45,6 +56,8 @@ async def answer(body: bytes, phase: Phase, policy: Policy, facts: Facts, live: 
         user, read_pod = envelope.user_info or UserInfo(), live.pod if live else None
         request = await bindings.as_update(binding, envelope.namespace or "", user, facts, read_pod)
         decision = None if request else Decision()
+    if request is None and objects and envelope.kind.group == POLICY.group:
+        decision = await objects.review(envelope)
     if request is None:
         decision = decision or wire.not_judged(envelope)
     else:

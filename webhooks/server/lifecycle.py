@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 import gc
 import signal
 from collections.abc import Iterable
@@ -19,12 +18,14 @@ from webhooks.facts.snapshot import read_snapshot
 from webhooks.kube import kinds
 from webhooks.messages import logs
 from webhooks.server import allocator, certificates
+from webhooks.server.current_policy import CurrentPolicy
 from webhooks.server.listeners import Listener, Operations, State, bind
 from webhooks.server.metrics import Metrics
 from webhooks.server.named_watches import NamedWatches
+from webhooks.server.object_status import ObjectStatus
 from webhooks.server.owner_events import OwnerEvents
 from webhooks.server.parts import Job, Part
-from webhooks.server.policy_file import PolicyFile
+from webhooks.server.policy_objects import PolicyObjects
 from webhooks.server.policy_record import PolicyRecord
 from webhooks.server.registration_upkeep import RegistrationUpkeep
 from webhooks.server.settings import Settings
@@ -71,7 +72,7 @@ class Server:
             logs.write(logs.Level.INFO, "ready", version=__version__, **ports)
             await _run_together(parts)
 
-    def _parts(self, policy: PolicyFile, api: Api | None) -> tuple[list[Part], Webhook]:
+    def _parts(self, policy: CurrentPolicy, api: Api | None) -> tuple[list[Part], Webhook]:
         """In the order to start them."""
         settings, metrics, facts = self._settings, self._metrics, Facts(self._settings.namespace)
         for fact in read_snapshot(settings.snapshot) if settings.snapshot else ():
@@ -83,25 +84,40 @@ class Server:
             return parts, Webhook(policy, facts, metrics, keep_alive=settings.keep_alive)
         watches, events = NamedWatches(api, settings.watch_seconds), OwnerEvents(api)
         live = None if settings.snapshot else LiveFacts(api, facts, settings.watch_seconds)
-        parts = self._fact_parts(api, live, facts, policy, watches) if live else [Job(policy.follow)]
+        objects = PolicyObjects(api, policy, settings.watch_seconds) if settings.options.policy_objects else None
+        parts = [*filter(None, [objects]), Job(policy.follow)]
+        parts += self._fact_parts(api, live, facts, policy, watches, objects) if live else []
         parts.append(source := certificates.source(settings, served, api, watches))
+        upkeep = None
         if settings.register:
-            record = PolicyRecord(api, settings.namespace, policy)
+            record = PolicyRecord(api, settings.namespace, policy, has_objects=bool(objects))
             upkeep = RegistrationUpkeep(
                 api, settings.options, policy, facts, source.trust, metrics, watches, record.wake.set
             )
             parts += [upkeep, record]
             if live and settings.options.is_guarded:
-                live.listen(lambda *_: upkeep.wake.set(), kinds.RUNTIME_CLASS, kinds.PRIORITY_CLASS)
-        return [*parts, watches, events], Webhook(policy, facts, metrics, live, events, keep_alive=settings.keep_alive)
+                live.listen(lambda *_, wake=upkeep.wake: wake.set(), kinds.RUNTIME_CLASS, kinds.PRIORITY_CLASS)
+        if objects:
+            status = ObjectStatus(api, settings.namespace, policy, upkeep.state if upkeep else lambda: "registered")
+            objects.on_taken = status.wake
+            parts.append(status)
+        webhook = Webhook(policy, facts, metrics, live, events, objects, keep_alive=settings.keep_alive)
+        return [*parts, watches, events], webhook
 
     def _fact_parts(
-        self, api: Api, live: LiveFacts, facts: Facts, policy: PolicyFile, watches: NamedWatches
+        self,
+        api: Api,
+        live: LiveFacts,
+        facts: Facts,
+        policy: CurrentPolicy,
+        watches: NamedWatches,
+        objects: PolicyObjects | None,
     ) -> list[Part]:
         settings = self._settings
         # Startup taints that an earlier policy left must still be lifted, if we may still see the nodes.
-        watched = WatchedFacts(live, facts, policy.policy, [kinds.NODE] * settings.node_controller, self._metrics)
-        parts = [watched, Job(functools.partial(policy.follow, watched.prepare_for))]
+        watched = WatchedFacts(live, facts, policy, [kinds.NODE] * settings.node_controller, self._metrics)
+        watched.beside = objects.watches if objects else ()
+        parts: list[Part] = [watched]
         if settings.node_controller:
             nodes = NodeController(api, lambda: policy.policy, settings.watch_seconds)
             live.listen(nodes.see, kinds.NODE)
@@ -109,17 +125,17 @@ class Server:
             parts.append(Job(nodes.run))
         return parts
 
-    async def _first_policy(self) -> PolicyFile:
+    async def _first_policy(self) -> CurrentPolicy:
         """After a bad edit, the replicas that were running have left their last good policy in the cluster."""
         settings = self._settings
         try:
-            return PolicyFile(settings.policy, self._metrics)
+            return CurrentPolicy(settings.policy, self._metrics)
         except FileError:
             with contextlib.suppress(UserError):
                 if settings.register:
                     async with connect(settings.kubeconfig, settings.context) as api:
-                        if kept := await last_good.read(api, settings.namespace):
-                            return PolicyFile(settings.policy, self._metrics, kept)
+                        if kept := (await last_good.read(api, settings.namespace)).policy:
+                            return CurrentPolicy(settings.policy, self._metrics, kept)
             raise
 
     def _drain(self, webhook: Webhook) -> None:

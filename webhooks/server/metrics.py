@@ -44,10 +44,13 @@ class Metrics:
             "violations", "Violations by where they occur.", "namespace", "rule", "outcome"
         )
         self._violation_series: set[tuple[str, str, str]] = set()
-        self._exception_expiry = self._gauge("exception_expiry_timestamp_seconds", "When each one ends.", "exception")
+        self._exception_expiry = self._gauge(
+            "exception_expiry_timestamp_seconds", "When each lasting one ends.", "exception"
+        )
         self.failures = self._counter("failed_requests", "Requests that got no decision, by HTTP status.", "code")
         self.policy_reload_failures = self._counter("policy_reload_failures", "Edits of the policy that were refused.")
         self.policy_current = self._gauge("policy_current", "0 while the file differs from the policy in use.")
+        self.refused_objects = self._gauge("refused_policy_objects", "Objects whose latest version is not in force.")
         self.certificate_failures = self._counter("certificate_failures", "Failures to load or renew certificates.")
         self.certificate_expiry = self._gauge(
             "certificate_expiry_timestamp_seconds", "When the leaf and the CA expire.", "certificate"
@@ -70,7 +73,8 @@ class Metrics:
     def show_exceptions(self, policy: Policy) -> None:
         self._exception_expiry.clear()
         for exception in policy.exceptions:
-            self._exception_expiry.labels(exception.name).set(exception.ends)
+            if not exception.is_brief:
+                self._exception_expiry.labels(exception.name).set(exception.ends)
 
     def _count_violation(self, namespace: str, rule: str, outcome: str) -> None:
         series = namespace[:63], rule, outcome

@@ -5,20 +5,20 @@ import time
 
 from webhooks.cluster import events, last_good
 from webhooks.cluster.client import Api
-from webhooks.cluster.inventory import POLICY_CONFIG_MAP
+from webhooks.cluster.installed import POLICY_CONFIG_MAP
 from webhooks.cluster.retry import repeat
 from webhooks.kube import kinds
+from webhooks.server.current_policy import CurrentPolicy
 from webhooks.server.parts import Part
-from webhooks.server.policy_file import PolicyFile
 
 # An Event lasts an hour.
 _REMINDER_SECONDS = 1800
 
 
 class PolicyRecord(Part):
-    def __init__(self, api: Api, namespace: str, policy: PolicyFile) -> None:
+    def __init__(self, api: Api, namespace: str, policy: CurrentPolicy, *, has_objects: bool) -> None:
         self._api, self._namespace, self._policy, self.wake = api, namespace, policy, policy.changes()
-        self._told = 0
+        self._told, self._has_objects = 0, has_objects
 
     async def run(self) -> None:
         await repeat("keeping the last good policy", self._keep, self.wake)
@@ -33,7 +33,7 @@ class PolicyRecord(Part):
             message = f"The last good policy stays in use: {policy.refusal}"
             await events.record(self._api, about, "Warning", "PolicyRefused", message, f"{message} {turn}")
             return _REMINDER_SECONDS
-        await last_good.keep(self._api, self._namespace, policy.in_use)
+        await last_good.keep(self._api, self._namespace, policy.in_use, has_objects=self._has_objects)
         message = f"The policy {policy.policy.digest} is in use"
         await events.record(self._api, about, "Normal", "PolicyLoaded", message, f"{message} {turn}")
         return math.inf

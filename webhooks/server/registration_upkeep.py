@@ -17,10 +17,10 @@ from webhooks.kube.kinds import Kind
 from webhooks.messages import logs
 from webhooks.policy import Policy
 from webhooks.registration import Options, Webhook
+from webhooks.server.current_policy import CurrentPolicy
 from webhooks.server.metrics import Metrics
 from webhooks.server.named_watches import NamedWatches
 from webhooks.server.parts import Part
-from webhooks.server.policy_file import PolicyFile
 
 _IDLE_SECONDS = 60.0
 # How often to look whether the replicas that disagree with us are still there.
@@ -38,7 +38,7 @@ class RegistrationUpkeep(Part):
         self,
         api: Api,
         options: Options,
-        policy: PolicyFile,
+        policy: CurrentPolicy,
         facts: Facts,
         trust: Callable[[], Awaitable[bytes]],
         metrics: Metrics,
@@ -69,6 +69,10 @@ class RegistrationUpkeep(Part):
         watches.wake(self.wake, kinds.NAMESPACE, self._namespace)
         for kind in registrar.CONFIGURATIONS:
             watches.wake(self.wake, kind, registration.NAME)
+
+    def state(self) -> str:
+        """That of the registration for the policy in use."""
+        return "pending" if self._state == "registered" and self._applied is not self._policy.policy else self._state
 
     def _enter(self, state: str) -> None:
         if state != self._state and state != "pending":

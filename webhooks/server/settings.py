@@ -1,5 +1,6 @@
 """The flags of `kube-admit serve`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from webhooks import registration
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    policy: str
+    policy: Sequence[str]
     host: str
     port: int
     ops_port: int
@@ -31,4 +32,4 @@ class Settings:
 
     @property
     def needs_cluster(self) -> bool:
-        return self.register or not (self.snapshot and self.cert_dir)
+        return self.register or self.options.policy_objects or not (self.snapshot and self.cert_dir)

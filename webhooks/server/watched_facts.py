@@ -1,33 +1,41 @@
 """The part that keeps the facts current, for whatever the policy in use reads."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 
 from webhooks.cluster.client import ApiError
 from webhooks.cluster.live_facts import LiveFacts
+from webhooks.cluster.watch import Watch
 from webhooks.facts import Facts
 from webhooks.kube import kinds
 from webhooks.policy import Policy
+from webhooks.server.current_policy import CurrentPolicy
 from webhooks.server.metrics import Metrics
 from webhooks.server.parts import Part
 
 
 class WatchedFacts(Part):
     def __init__(
-        self, live: LiveFacts, facts: Facts, first: Policy, optional: Collection[kinds.Kind], metrics: Metrics
+        self, live: LiveFacts, facts: Facts, policy: CurrentPolicy, optional: Collection[kinds.Kind], metrics: Metrics
     ) -> None:
         """The `optional` kinds are watched whatever the policy, if we may."""
-        self._live, self._facts, self._first, self._optional, self._metrics = live, facts, first, optional, metrics
+        self._live, self._facts, self._policy, self._optional, self._metrics = live, facts, policy, optional, metrics
+        # Other watches, whose age is shown with these.
+        self.beside: Sequence[Watch[Any]] = ()
 
     async def start(self) -> None:
         await self._live.identify()
         # A section may be turned on before its rights are granted. Having no rights at all is a mistake.
-        for error in await self.prepare_for(self._first):
+        for error in await self.prepare_for(self._policy.policy):
             if error.status != 403 or kinds.NAMESPACE in self._facts.unread:
                 raise error
+        self._policy.prepare = self.prepare_for
 
     async def prepare_for(self, policy: Policy) -> list[ApiError]:
         failures = await self._live.follow(policy.watches, self._optional)
-        self._metrics.track_cache_ages({kind.name: watch.age for kind, watch in self._live.watches.items()})
+        self._metrics.track_cache_ages(
+            {each.kind.name: each.age for each in (*self._live.watches.values(), *self.beside)}
+        )
         return failures
 
     async def stop(self) -> None:

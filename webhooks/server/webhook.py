@@ -15,9 +15,9 @@ from webhooks.review.finding import Reason
 from webhooks.review.request import Phase
 from webhooks.server import answers, wire
 from webhooks.server.answers import Answer, LiveReader
+from webhooks.server.current_policy import CurrentPolicy
 from webhooks.server.metrics import Metrics
 from webhooks.server.owner_events import OwnerEvents
-from webhooks.server.policy_file import PolicyFile
 
 # The API server takes objects of 3 MiB. Go may write one byte as six, and an UPDATE holds two objects.
 MAX_BODY_BYTES = 40 * 2**20
@@ -40,17 +40,18 @@ class _Refused(Exception):
 class Webhook:
     def __init__(
         self,
-        policy: PolicyFile,
+        policy: CurrentPolicy,
         facts: Facts,
         metrics: Metrics,
         live: LiveReader | None = None,
         owner_events: OwnerEvents | None = None,
+        objects: answers.ObjectReviewer | None = None,
         *,
         keep_alive: bool = True,
     ) -> None:
         self._policy, self._facts, self._metrics, self._live = policy, facts, metrics, live
         self._owner_events, self._keeps_connections = owner_events, keep_alive
-        self._large_bodies = asyncio.Semaphore(2)
+        self._objects, self._large_bodies = objects, asyncio.Semaphore(2)
 
     def ask_clients_to_hang_up(self) -> None:
         self._keeps_connections = False
@@ -94,7 +95,7 @@ class Webhook:
             return await self._answer(await _upload(request), phase, started)
 
     async def _answer(self, body: bytes, phase: Phase, started: float) -> bytes:
-        answer = await answers.answer(body, phase, self._policy.policy, self._facts, self._live)
+        answer = await answers.answer(body, phase, self._policy.policy, self._facts, self._live, self._objects)
         # A guard's call comes beside the ordinary one, so only the denial that is its own is news.
         if phase is not Phase.GUARD or any(each.reason is Reason.PATCH_MISSING for each in answer.decision.violations):
             self._record(answer, phase, time.perf_counter() - started)

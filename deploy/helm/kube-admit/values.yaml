@@ -1,8 +1,20 @@
-# The policy, as text (--set-file policy=policy.yaml) or as a mapping. Left out, it is one that only warns.
+# The policy, as text of one or more documents (--set-file policy=policy.yaml) or as a mapping. Left out, it is one that only warns.
 policy: null
 # Instead of `policy`: a ConfigMap of yours with the key policy.yaml. The chart cannot read it, so it grants the
 # rights of every section, and you must list a toleration for each of your startup taints below.
 existingPolicyConfigMap: ""
+# Installs the CRDs, and adds the cluster's Policy and PolicyException objects to the policy above. The server then has
+# the rights of every section. List a toleration below for each startup taint that such an object gives.
+policyObjects: false
+
+audit:
+  # A cron schedule, such as "17 * * * *", on which `audit --write-reports` runs. It needs the CRDs of OpenReports.
+  schedule: ""
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  # RBAC rules to list custom kinds that only a Policy object or an existing ConfigMap names.
+  extraRules: []
 
 rbac:
   # Off, the server may read only what the sections of `policy` need. Turn it on if you edit the ConfigMap without Helm.
@@ -10,6 +22,8 @@ rbac:
 policyReaders:
   # These groups may read the policy, which `explain` and `check --live` need.
   groups: []
+  # Whether they may also list namespaces, nodes, classes, LimitRanges and DaemonSets, in the whole cluster.
+  facts: false
 
 image:
   # Build deploy/Dockerfile and push it to a registry of yours.

@@ -85,6 +85,10 @@ class Api:
         if self._proxy and not self._proxy.startswith(("http://", "https://")):
             raise UserError(f"a {self._proxy.partition(':')[0]} proxy is not supported; use an HTTP one")
 
+    @property
+    def identity(self) -> dict[str, str]:
+        return {"server": self.host} | ({"context": self._context} if self._context else {})
+
     def __str__(self) -> str:
         return f"context {self._context} ({self.host})" if self._context else f"this pod's cluster ({self.host})"
 
@@ -207,9 +211,9 @@ class Api:
             content_type="application/apply-patch+yaml",
         )
 
-    async def patch(self, kind: Kind, name: str, changes: object, namespace: str = "") -> None:
+    async def patch(self, kind: Kind, name: str, changes: object, namespace: str = "", subresource: str = "") -> None:
         """A merge patch, or a list of operations. With a resourceVersion it is a compare-and-swap, and may get 409."""
-        path, query = kind.path(name, namespace), {"fieldManager": "kube-admit"}
+        path, query = f"{kind.path(name, namespace)}/{subresource}".rstrip("/"), {"fieldManager": "kube-admit"}
         content_type = f"application/{'json' if isinstance(changes, list) else 'merge'}-patch+json"
         await self._call("PATCH", path, msgspec.Raw, query=query, body=changes, content_type=content_type)
 

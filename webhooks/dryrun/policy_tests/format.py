@@ -69,7 +69,7 @@ class PolicyTest(Strict, frozen=True, kw_only=True):
     api_version: Literal["kube-admit.io/v1"]
     kind: Literal["PolicyTest"]
     # Both are relative to the test file.
-    policy: str | None = None
+    policy: str | list[str] = []
     cluster: str | None = None
     at: str | None = None
     facts: list[Object] = []

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,9 +52,9 @@ class Run:
     unreached: dict[str, list[str]] = field(default_factory=dict)
 
 
-def run(paths: Iterable[str], policy_file: str | None) -> Run:
+def run(paths: Iterable[str], policy_paths: Sequence[str] | None) -> Run:
     opening = Report()
-    runner = _Runner(policy_file)
+    runner = _Runner(policy_paths)
     for source in sources.find(paths, opening, sources.Options(render=False)):
         try:
             # A folder may hold templates and other files that are none of our business.
@@ -80,8 +80,8 @@ def _part(manifest: Manifest, path: FieldPath, value: object) -> Manifest:
 
 
 class _Runner:
-    def __init__(self, policy_file: str | None) -> None:
-        self.run, self._policy_file = Run(), policy_file
+    def __init__(self, policy_paths: Sequence[str] | None) -> None:
+        self.run, self._policy_paths = Run(), policy_paths
         self._load_policy, self._read_snapshot = functools.cache(load_policy), functools.cache(read_snapshot)
 
     def run_file(self, manifest: Manifest) -> None:
@@ -89,12 +89,13 @@ class _Runner:
         if faults := faults + mistakes.find(manifest.value, PolicyTest):
             raise Mistakes([manifest.error(each) for each in faults])
         test = manifest.typed(PolicyTest)
-        policy_file = self._policy_file or (test.policy and _beside(manifest, test.policy))
-        if not policy_file:
+        named = [test.policy] if isinstance(test.policy, str) else test.policy
+        paths = self._policy_paths or [_beside(manifest, each) for each in named if each]
+        if not paths:
             raise manifest.error(FieldError(("policy",), "is required, unless --policy is given"))
-        policy = self._load_policy(policy_file)
+        policy = self._load_policy(*paths)
         names = [name for each in policy.sections for name in [rule.id for rule in each.all_rules] or [each.id]]
-        unreached = self.run.unreached.setdefault(policy_file, names + [each.id for each in policy.exceptions])
+        unreached = self.run.unreached.setdefault(", ".join(paths), names + [each.id for each in policy.exceptions])
         shared = (self._read_snapshot(_beside(manifest, test.cluster)) if test.cluster else []) + _facts(
             manifest, test.facts
         )

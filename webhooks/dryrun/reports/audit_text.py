@@ -40,6 +40,10 @@ def render(report: Report, lines: Lines) -> str:
     blocks = {title: [line for each in results for line in lines.of(each)] for title, results in groups.items()}
     blocks |= {"Nodes": list(_nodes(report, lines)), "Exceptions": list(_exceptions(report, lines))}
     blocks["Default priorities"] = [printable(str(each)) for each in report.priorities]
+    if audited := report.audited:
+        blocks["Skipped"] = [printable(f"{count} because {why}") for why, count in audited.skipped_because.items()]
+        running, compliant, drifted_pods = audited.pods.values()
+        blocks["Running pods"] = [f"{compliant} of {running} compliant, {drifted_pods} drifted"]
     parts = [[lines.paint(title, "bold"), *block] for title, block in blocks.items() if block] + list(
         _totals(report, lines)
     )
@@ -53,7 +57,8 @@ def _nodes(report: Report, lines: Lines) -> Iterator[str]:
         if result.kind == kinds.NODE.name:
             for finding in result.findings:
                 alike.setdefault(finding.key, (finding, []))[1].append(result.name)
-    for finding, names in alike.values():
+    # A node's release comes after whatever must be done before it.
+    for finding, names in sorted(alike.values(), key=lambda each: each[0].reason == Reason.NODE_QUARANTINED):
         which = f"Node {names[0]}" if len(names) == 1 else f"{plural(len(names), 'node')} ({listing(names, 3)})"
         yield f"{lines.paint('WARN', 'yellow')} {printable(which)}: {finding.message}"
 

@@ -45,7 +45,7 @@ def _result(result: Result) -> dict[str, object]:
     if result.change:
         data["change"] = result.change
     if result.origin is None:
-        return data if result.pods is None else data | {"pods": result.pods}
+        return data if result.pods is None else data | {"pods": result.pods, "compliantPods": result.compliant_pods}
     pods = [
         {"path": dotted(pod.path), "patch": list(pod.patch), "admitted": pod.admitted, "injected": _injected(pod)}
         for pod in result.templates
@@ -55,10 +55,13 @@ def _result(result: Result) -> dict[str, object]:
 
 
 def _data(report: Report) -> dict[str, object]:
+    audited = msgspec.to_builtins(report.audited) or {}
+    counts = {key: audited.pop(key) for key in ("pods", "skippedBecause") if audited}
     return {
+        **audited,
         "results": list(map(_result, report.results)),
         "errors": [{"file": error.file, "line": error.line, "message": error.cause} for error in report.errors],
-        "summary": {**report.summary, **(report.totals if report.is_audit else {})},
+        "summary": {**report.summary, **(report.totals if report.is_audit else {}), **counts},
         "skipped": report.skipped,
         **({"exceptions": report.exceptions, "priorities": report.priorities} if report.is_audit else {}),
         "notices": [{"file": each.file, "line": each.line, "message": each.message} for each in report.notices],

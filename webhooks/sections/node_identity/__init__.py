@@ -192,8 +192,6 @@ class NodeIdentity(NodeSection, frozen=True):
         if (node.metadata.annotations or {}).get(REGISTERED_BY) == "unknown" or not node_marks.is_recorded(node):
             detail = "nobody checked who registered this node. Replace it, or confirm its taints by hand"
             context.warn(self, Reason.NODE_UNVERIFIED, detail, _ANNOTATIONS)
-        if node_marks.holds(node, QUARANTINE):
-            context.warn(self, Reason.NODE_QUARANTINED, f"it is quarantined. {_release(name)}", _TAINTS)
         rules = self._applying(context, None)
         held = {spec.taint.identity for rule in rules for spec in rule.taints if node_marks.holds(node, spec.taint)}
         for rule, spec in _due(rules):
@@ -208,6 +206,10 @@ class NodeIdentity(NodeSection, frozen=True):
                 command += " --overwrite"
             detail = f"it lacks a taint that it would get today{condition}: `{command}`"
             context.warn(rule, Reason.TAINT_MISSING, detail, _TAINTS, (str(spec.taint),))
+        if node_marks.holds(node, QUARANTINE):
+            lacks = any(each.reason is Reason.TAINT_MISSING for each in context.findings)
+            first = "Give it the taints that it lacks first, or any pod could land there. " * lacks
+            context.warn(self, Reason.NODE_QUARANTINED, f"it is quarantined. {first}{_release(name)}", _TAINTS)
 
 
 def _due(rules: Iterable[NodeRule]) -> list[tuple[NodeRule, TaintSpec]]:

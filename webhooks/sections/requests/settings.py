@@ -57,6 +57,9 @@ class RequestRule(PodRule, frozen=True):
             }
         return caps
 
+    def is_eased_by(self, raised: CapTable) -> bool:
+        return not raised or self.raised_by([raised]) != self.caps
+
     def keeps(self, raised: CapTable) -> str:
         """CEL that proves a pod to keep this rule."""
         caps = self.raised_by([raised])

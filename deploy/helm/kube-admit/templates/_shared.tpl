@@ -27,16 +27,48 @@ fit: {}
 {{- end -}}
 {{- end }}
 
-{{- define "kube-admit.tolerations" -}}
-{{- $policy := include "kube-admit.policy" . | fromYaml }}
-{{- if ne (toString $policy.kind) "Policy" }}
-{{- fail (printf "policy is not a kube-admit Policy. Pass the file with --set-file, not --set. %s" ($policy.Error | default "")) }}
+{{/* The policy's documents as one, as far as rights and tolerations depend on it. */}}
+{{- define "kube-admit.merged" -}}
+{{- $merged := dict }}
+{{- $nodeRules := list }}
+{{- $kinds := list }}
+{{- range regexSplit "(?m)^---( .*)?$" (include "kube-admit.policy" .) -1 }}
+{{- $document := fromYaml . }}
+{{- if and $document (not (has (toString $document.kind) (list "Policy" "PolicyException"))) }}
+{{- fail (printf "policy is not a kube-admit Policy. Pass the file with --set-file, not --set. %s" ($document.Error | default "")) }}
 {{- end }}
+{{- $nodeRules = concat $nodeRules (dig "nodeIdentity" "rules" list $document) }}
+{{- $kinds = concat $kinds ($document.workloadKinds | default list) }}
+{{- $merged = merge $merged $document }}
+{{- end }}
+{{- toYaml (merge (dict "nodeRules" $nodeRules "kinds" $kinds) $merged) }}
+{{- end }}
+
+{{- define "kube-admit.image" -}}
+{{- if .Values.image.digest -}}
+image: {{ printf "%s@%s" .Values.image.repository .Values.image.digest | quote }}
+{{- else -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- end }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{- define "kube-admit.factRules" -}}
+- {apiGroups: [""], resources: [namespaces, nodes, limitranges], verbs: [get, list]}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list]}
+- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list]}
+- {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+- {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list]}
+- {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
+{{- end }}
+
+{{- define "kube-admit.tolerations" -}}
+{{- $policy := include "kube-admit.merged" . | fromYaml }}
 {{- $all := .Values.tolerations }}
 {{- if .Values.tolerateQuarantine }}
 {{- $all = append $all (dict "key" "kube-admit.io/unverified" "operator" "Exists" "effect" "NoSchedule") }}
 {{- end }}
-{{- range dig "nodeIdentity" "rules" list $policy }}
+{{- range $policy.nodeRules }}
 {{- range .startupTaints }}
 {{- $all = append $all (dict "key" .key "operator" "Exists" "effect" .effect) }}
 {{- end }}

@@ -60,12 +60,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: kube-admit
-          {{- if .Values.image.digest }}
-          image: {{ printf "%s@%s" .Values.image.repository .Values.image.digest | quote }}
-          {{- else }}
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          {{- end }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "kube-admit.image" . | nindent 10 }}
           args:
             - serve
             - --policy=/etc/kube-admit/policy/policy.yaml
@@ -80,6 +75,9 @@ spec:
             - --node-failure-policy={{ .Values.nodeFailurePolicy }}
             {{- with .Values.podFailurePolicy }}
             - --pod-failure-policy={{ . }}
+            {{- end }}
+            {{- if .Values.policyObjects }}
+            - --policy-objects
             {{- end }}
             {{- if not .Values.nodeController }}
             - --no-node-controller

@@ -62,6 +62,11 @@ spec:
           for: 3m
           labels: {severity: warning}
           annotations: {summary: "A replica cannot watch the API server, and decides on old facts."}
+        - alert: KubeAdmitPolicyObjectRefused
+          expr: max(kube_admit_refused_policy_objects) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations: {summary: "A Policy or a PolicyException is not in force. `kubectl get kube-admit` shows which."}
         - alert: KubeAdmitPolicyRefused
           expr: min(kube_admit_policy_current) == 0
           for: 2m

@@ -12,10 +12,10 @@ metadata:
   labels:
     {{- include "kube-admit.labels" . | nindent 4 }}
 rules:
-  {{- $policy := include "kube-admit.policy" . | fromYaml }}
-  {{- $all := or .Values.rbac.everySection .Values.existingPolicyConfigMap }}
+  {{- $policy := include "kube-admit.merged" . | fromYaml }}
+  {{- $all := or .Values.rbac.everySection .Values.existingPolicyConfigMap .Values.policyObjects }}
   {{- $waits := $all }}
-  {{- range dig "nodeIdentity" "rules" list $policy }}
+  {{- range $policy.nodeRules }}
   {{- range .startupTaints }}
   {{- $waits = or $waits .untilReady }}
   {{- end }}
@@ -36,7 +36,7 @@ rules:
   {{- if or $all (hasKey $policy "fit") }}
   - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
   {{- end }}
-  {{- if or $all (pick $policy "fit" "requests") (contains "requesting:" (toYaml $policy)) }}
+  {{- if or $all (pick $policy "fit" "requests") (contains "requesting:" (include "kube-admit.policy" .)) }}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   {{- end }}
   {{- if or $all (hasKey $policy "fit") (and $tends $waits) }}
@@ -45,6 +45,10 @@ rules:
   {{- if and $tends $waits }}
   # To see the DaemonSets that startup taints wait for become ready.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  {{- end }}
+  {{- if .Values.policyObjects }}
+  - {apiGroups: [kube-admit.io], resources: [policies, policyexceptions], verbs: [list, watch]}
+  - {apiGroups: [kube-admit.io], resources: [policies/status, policyexceptions/status], verbs: [patch]}
   {{- end }}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [kube-admit], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
@@ -77,7 +81,7 @@ rules:
   # That one, and a dry run which proves that the API server can call us.
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   # To tell whether a replica that registered other settings is still running.
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-admit], verbs: [get, create, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-admit{{ if .Values.policyObjects }}, kube-admit-replicas{{ end }}], verbs: [get, create, patch]}
   {{- if not .Values.certManager.enabled }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [kube-admit-tls], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}

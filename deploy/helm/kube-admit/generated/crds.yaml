@@ -1,0 +1,2228 @@
+# Written by scripts/render-install.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: policies.kube-admit.io
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+spec:
+  group: kube-admit.io
+  scope: Cluster
+  names:
+    kind: Policy
+    plural: policies
+    shortNames:
+    - kapol
+    categories:
+    - kube-admit
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Mode
+      type: string
+      jsonPath: .mode
+    - name: Rules
+      type: integer
+      jsonPath: .status.rules
+    - name: Accepted
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Accepted")].status
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: A kube-admit policy. A section that is absent does nothing; an empty one is on, with its defaults.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          mode:
+            description: enforce or warn. In warn mode nothing is denied or patched, and a warning says what would have been.
+            nullable: true
+            type: string
+          exemptNamespaces:
+            description: Names or globs of namespaces where no rule applies, beside kube-system and the server's own.
+            type: array
+            nullable: true
+            items:
+              type: string
+              nullable: true
+          annotatePods:
+            description: Whether a patched pod names the rules that changed it, in the annotation kube-admit.io/applied.
+            type: boolean
+            nullable: true
+          exceptions:
+            description: Rules that are lifted for some pods, for a while.
+            type: array
+            nullable: true
+            items:
+              description: Lifts the violations of some rules for the pods that match, until it expires, or raises their caps.
+              type: object
+              nullable: true
+              properties:
+                name:
+                  description: A name that is used once in its list, across all documents.
+                  type: string
+                  nullable: true
+                rules:
+                  description: The rules to lift, each as SECTION/NAME, or as SECTION for all of its rules.
+                  type: array
+                  nullable: true
+                  items:
+                    type: string
+                    nullable: true
+                match:
+                  description: What it applies to. Every field that is given must hold.
+                  type: object
+                  nullable: true
+                  properties:
+                    namespaces:
+                      description: Names or globs of namespaces.
+                      type: array
+                      nullable: true
+                      items:
+                        type: string
+                        nullable: true
+                    namespaceSelector:
+                      description: A selector for the labels of the pod's namespace.
+                      type: object
+                      nullable: true
+                      properties:
+                        matchLabels:
+                          description: Labels that must all be present, with these values.
+                          type: object
+                          nullable: true
+                          additionalProperties:
+                            type: string
+                            nullable: true
+                        matchExpressions:
+                          description: Requirements on labels that must all hold.
+                          type: array
+                          nullable: true
+                          items:
+                            type: object
+                            nullable: true
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                                nullable: true
+                              operator:
+                                description: In, NotIn, Exists or DoesNotExist.
+                                nullable: true
+                                type: string
+                              values:
+                                description: The values, for In and NotIn.
+                                type: array
+                                nullable: true
+                                items:
+                                  type: string
+                                  nullable: true
+                            x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    podSelector:
+                      description: A selector for the pod's own labels, which its author chooses.
+                      type: object
+                      nullable: true
+                      properties:
+                        matchLabels:
+                          description: Labels that must all be present, with these values.
+                          type: object
+                          nullable: true
+                          additionalProperties:
+                            type: string
+                            nullable: true
+                        matchExpressions:
+                          description: Requirements on labels that must all hold.
+                          type: array
+                          nullable: true
+                          items:
+                            type: object
+                            nullable: true
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                                nullable: true
+                              operator:
+                                description: In, NotIn, Exists or DoesNotExist.
+                                nullable: true
+                                type: string
+                              values:
+                                description: The values, for In and NotIn.
+                                type: array
+                                nullable: true
+                                items:
+                                  type: string
+                                  nullable: true
+                            x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    serviceAccounts:
+                      description: Names or globs of the pod's service account.
+                      type: array
+                      nullable: true
+                      items:
+                        type: string
+                        nullable: true
+                    requesting:
+                      description: Names or globs of resources, of which the pod requests at least one.
+                      type: array
+                      nullable: true
+                      items:
+                        type: string
+                        nullable: true
+                    workloads:
+                      description: Workloads as KIND/NAME, where the name is a glob. Their pods match too.
+                      type: array
+                      nullable: true
+                      items:
+                        type: string
+                        nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
+                maxPod:
+                  description: The most that a whole pod may request of each resource. In an exception it raises that cap.
+                  type: object
+                  nullable: true
+                  additionalProperties:
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                maxContainer:
+                  description: The most that one container may request of each resource. In an exception it raises that cap.
+                  type: object
+                  nullable: true
+                  additionalProperties:
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                maxLimit:
+                  description: The highest limit that one container may have for each resource. In an exception it raises that cap.
+                  type: object
+                  nullable: true
+                  additionalProperties:
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                skipPatch:
+                  description: Whether these rules also leave these pods unpatched.
+                  type: boolean
+                  nullable: true
+                expires:
+                  description: A date, a time with its zone, or never.
+                  type: string
+                  nullable: true
+                granted:
+                  description: When it was granted. One that is granted for two weeks or less draws no notice of its end.
+                  type: string
+                  nullable: true
+                reason:
+                  description: Why it is needed.
+                  type: string
+                  nullable: true
+              x-kubernetes-preserve-unknown-fields: true
+          workloadKinds:
+            description: Custom kinds that hold pod templates, beside those that are known.
+            type: array
+            nullable: true
+            items:
+              description: A custom kind that holds pod templates. In a path, [*] is every item of a list and * every value of a map.
+              type: object
+              nullable: true
+              properties:
+                group:
+                  description: The API group, with no version.
+                  type: string
+                  nullable: true
+                kind:
+                  description: The name of the kind.
+                  type: string
+                  nullable: true
+                resource:
+                  description: The lower-case plural that kubectl api-resources shows.
+                  type: string
+                  nullable: true
+                scope:
+                  description: Namespaced or Cluster.
+                  nullable: true
+                  type: string
+                templates:
+                  description: Paths to its pod templates.
+                  type: array
+                  nullable: true
+                  items:
+                    type: string
+                    nullable: true
+                podSpecs:
+                  description: Paths to pod specs that have no template around them.
+                  type: array
+                  nullable: true
+                  items:
+                    type: string
+                    nullable: true
+                ignore:
+                  description: Whether the kind is not to be judged at all.
+                  type: boolean
+                  nullable: true
+              x-kubernetes-preserve-unknown-fields: true
+          apiServer:
+            description: The admission plugins that this cluster runs beyond the defaults. `kube-admit doctor` finds them.
+            type: object
+            nullable: true
+            properties:
+              plugins:
+                description: The names of the plugins, such as ExtendedResourceToleration.
+                type: array
+                nullable: true
+                items:
+                  nullable: true
+                  type: string
+            x-kubernetes-preserve-unknown-fields: true
+          nodeIdentity:
+            description: Taints nodes by who registers them.
+            type: object
+            nullable: true
+            properties:
+              mode:
+                description: enforce or warn. In warn mode nothing is denied or patched, and a warning says what would have been.
+                nullable: true
+                type: string
+              managers:
+                description: Who may register any node, and remove the taints that rules give.
+                type: object
+                nullable: true
+                properties:
+                  users:
+                    description: Names or globs of users.
+                    type: array
+                    nullable: true
+                    items:
+                      type: string
+                      nullable: true
+                  groups:
+                    description: Names or globs of groups.
+                    type: array
+                    nullable: true
+                    items:
+                      type: string
+                      nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              unmatched:
+                description: allow, quarantine or deny, for a node that no rule matches.
+                nullable: true
+                type: string
+              rules:
+                description: The rules of this section. Those of all documents add up.
+                type: array
+                nullable: true
+                items:
+                  description: Taints for the nodes that match. Every matching rule applies.
+                  type: object
+                  nullable: true
+                  properties:
+                    mode:
+                      description: enforce or warn. In warn mode nothing is denied or patched, and a warning says what would have been.
+                      nullable: true
+                      type: string
+                    match:
+                      description: What it applies to. Every field that is given must hold.
+                      type: object
+                      nullable: true
+                      properties:
+                        names:
+                          description: Names or globs of nodes.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        users:
+                          description: Names or globs of users.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        groups:
+                          description: Names or globs of groups.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        extra:
+                          description: Globs for the values of the registering user's extra attributes, by key.
+                          type: object
+                          nullable: true
+                          additionalProperties:
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                        selector:
+                          description: A selector for the node's labels, which its kubelet chooses.
+                          type: object
+                          nullable: true
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be present, with these values.
+                              type: object
+                              nullable: true
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                            matchExpressions:
+                              description: Requirements on labels that must all hold.
+                              type: array
+                              nullable: true
+                              items:
+                                type: object
+                                nullable: true
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                    nullable: true
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                    nullable: true
+                                    type: string
+                                  values:
+                                    description: The values, for In and NotIn.
+                                    type: array
+                                    nullable: true
+                                    items:
+                                      type: string
+                                      nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    exclude:
+                      description: What it does not apply to, even if that matches.
+                      type: array
+                      nullable: true
+                      items:
+                        description: Selects nodes by name, by labels at registration, and by who registers them.
+                        type: object
+                        nullable: true
+                        properties:
+                          names:
+                            description: Names or globs of nodes.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                          users:
+                            description: Names or globs of users.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                          groups:
+                            description: Names or globs of groups.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                          extra:
+                            description: Globs for the values of the registering user's extra attributes, by key.
+                            type: object
+                            nullable: true
+                            additionalProperties:
+                              type: array
+                              nullable: true
+                              items:
+                                type: string
+                                nullable: true
+                          selector:
+                            description: A selector for the node's labels, which its kubelet chooses.
+                            type: object
+                            nullable: true
+                            properties:
+                              matchLabels:
+                                description: Labels that must all be present, with these values.
+                                type: object
+                                nullable: true
+                                additionalProperties:
+                                  type: string
+                                  nullable: true
+                              matchExpressions:
+                                description: Requirements on labels that must all hold.
+                                type: array
+                                nullable: true
+                                items:
+                                  type: object
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                      nullable: true
+                                    operator:
+                                      description: In, NotIn, Exists or DoesNotExist.
+                                      nullable: true
+                                      type: string
+                                    values:
+                                      description: The values, for In and NotIn.
+                                      type: array
+                                      nullable: true
+                                      items:
+                                        type: string
+                                        nullable: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-preserve-unknown-fields: true
+                    taints:
+                      description: The taints that these nodes have.
+                      type: array
+                      nullable: true
+                      items:
+                        description: A taint, as on a Node.
+                        type: object
+                        nullable: true
+                        properties:
+                          key:
+                            description: The taint's key.
+                            type: string
+                            nullable: true
+                          value:
+                            description: The taint's value.
+                            type: string
+                            nullable: true
+                          effect:
+                            description: NoSchedule, PreferNoSchedule or NoExecute.
+                            nullable: true
+                            type: string
+                        x-kubernetes-preserve-unknown-fields: true
+                    startupTaints:
+                      description: Taints that a node gets only until it is ready for work.
+                      type: array
+                      nullable: true
+                      items:
+                        description: A taint that anyone may lift. The server does, once each DaemonSet in untilReady is Ready there.
+                        type: object
+                        nullable: true
+                        properties:
+                          untilReady:
+                            description: DaemonSets as NAMESPACE/NAME. The taint is lifted once their pods on the node are ready.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                          key:
+                            description: The taint's key.
+                            type: string
+                            nullable: true
+                          value:
+                            description: The taint's value.
+                            type: string
+                            nullable: true
+                          effect:
+                            description: NoSchedule, PreferNoSchedule or NoExecute.
+                            nullable: true
+                            type: string
+                        x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: A name that is used once in its list, across all documents.
+                      type: string
+                      nullable: true
+                    message:
+                      description: Your own words, which follow ours in a denial.
+                      type: string
+                      nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-preserve-unknown-fields: true
+          runtimeClass:
+            description: Gives pods a RuntimeClass, with its tolerations, nodeSelector and overhead.
+            type: object
+            nullable: true
+            properties:
+              mode:
+                description: enforce or warn. In warn mode nothing is denied or patched, and a warning says what would have been.
+                nullable: true
+                type: string
+              rules:
+                description: The rules of this section. Those of all documents add up.
+                type: array
+                nullable: true
+                items:
+                  description: The default and allowed RuntimeClasses. The first matching rule applies.
+                  type: object
+                  nullable: true
+                  properties:
+                    mode:
+                      description: enforce or warn. In warn mode nothing is denied or patched, and a warning says what would have been.
+                      nullable: true
+                      type: string
+                    exclude:
+                      description: What it does not apply to, even if that matches.
+                      type: array
+                      nullable: true
+                      items:
+                        description: Selects pods. All given fields must hold.
+                        type: object
+                        nullable: true
+                        properties:
+                          namespaces:
+                            description: Names or globs of namespaces.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                          namespaceSelector:
+                            description: A selector for the labels of the pod's namespace.
+                            type: object
+                            nullable: true
+                            properties:
+                              matchLabels:
+                                description: Labels that must all be present, with these values.
+                                type: object
+                                nullable: true
+                                additionalProperties:
+                                  type: string
+                                  nullable: true
+                              matchExpressions:
+                                description: Requirements on labels that must all hold.
+                                type: array
+                                nullable: true
+                                items:
+                                  type: object
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                      nullable: true
+                                    operator:
+                                      description: In, NotIn, Exists or DoesNotExist.
+                                      nullable: true
+                                      type: string
+                                    values:
+                                      description: The values, for In and NotIn.
+                                      type: array
+                                      nullable: true
+                                      items:
+                                        type: string
+                                        nullable: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          podSelector:
+                            description: A selector for the pod's own labels, which its author chooses.
+                            type: object
+                            nullable: true
+                            properties:
+                              matchLabels:
+                                description: Labels that must all be present, with these values.
+                                type: object
+                                nullable: true
+                                additionalProperties:
+                                  type: string
+                                  nullable: true
+                              matchExpressions:
+                                description: Requirements on labels that must all hold.
+                                type: array
+                                nullable: true
+                                items:
+                                  type: object
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                      nullable: true
+                                    operator:
+                                      description: In, NotIn, Exists or DoesNotExist.
+                                      nullable: true
+                                      type: string
+                                    values:
+                                      description: The values, for In and NotIn.
+                                      type: array
+                                      nullable: true
+                                      items:
+                                        type: string
+                                        nullable: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          serviceAccounts:
+                            description: Names or globs of the pod's service account.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                          requesting:
+                            description: Names or globs of resources, of which the pod requests at least one.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                    match:
+                      description: What it applies to. Every field that is given must hold.
+                      type: object
+                      nullable: true
+                      properties:
+                        namespaces:
+                          description: Names or globs of namespaces.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        namespaceSelector:
+                          description: A selector for the labels of the pod's namespace.
+                          type: object
+                          nullable: true
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be present, with these values.
+                              type: object
+                              nullable: true
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                            matchExpressions:
+                              description: Requirements on labels that must all hold.
+                              type: array
+                              nullable: true
+                              items:
+                                type: object
+                                nullable: true
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                    nullable: true
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                    nullable: true
+                                    type: string
+                                  values:
+                                    description: The values, for In and NotIn.
+                                    type: array
+                                    nullable: true
+                                    items:
+                                      type: string
+                                      nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        podSelector:
+                          description: A selector for the pod's own labels, which its author chooses.
+                          type: object
+                          nullable: true
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be present, with these values.
+                              type: object
+                              nullable: true
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                            matchExpressions:
+                              description: Requirements on labels that must all hold.
+                              type: array
+                              nullable: true
+                              items:
+                                type: object
+                                nullable: true
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                    nullable: true
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                    nullable: true
+                                    type: string
+                                  values:
+                                    description: The values, for In and NotIn.
+                                    type: array
+                                    nullable: true
+                                    items:
+                                      type: string
+                                      nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceAccounts:
+                          description: Names or globs of the pod's service account.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        requesting:
+                          description: Names or globs of resources, of which the pod requests at least one.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    default:
+                      description: The class for a pod that names none.
+                      type: string
+                      nullable: true
+                    allowed:
+                      description: The classes that a pod may have. An empty string allows having none.
+                      type: array
+                      nullable: true
+                      items:
+                        type: string
+                        nullable: true
+                    name:
+                      description: A name that is used once in its list, across all documents.
+                      type: string
+                      nullable: true
+                    message:
+                      description: Your own words, which follow ours in a denial.
+                      type: string
+                      nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
+              extraTolerations:
+                description: Further tolerations for the pods of each RuntimeClass, by its name.
+                type: object
+                nullable: true
+                additionalProperties:
+                  type: array
+                  nullable: true
+                  items:
+                    description: A toleration, as on a Pod.
+                    type: object
+                    nullable: true
+                    properties:
+                      key:
+                        description: The taint's key.
+                        type: string
+                        nullable: true
+                      operator:
+                        description: Equal or Exists.
+                        nullable: true
+                        type: string
+                      value:
+                        description: The taint's value.
+                        type: string
+                        nullable: true
+                      effect:
+                        description: NoSchedule, PreferNoSchedule or NoExecute.
+                        nullable: true
+                        type: string
+                      tolerationSeconds:
+                        description: For how long a NoExecute taint is tolerated.
+                        type: integer
+                        nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-preserve-unknown-fields: true
+          placement:
+            description: Gives pods a nodeSelector and tolerations.
+            type: object
+            nullable: true
+            properties:
+              mode:
+                description: enforce or warn. In warn mode nothing is denied or patched, and a warning says what would have been.
+                nullable: true
+                type: string
+              rules:
+                description: The rules of this section. Those of all documents add up.
+                type: array
+                nullable: true
+                items:
+                  description: The nodeSelector and tolerations that matching pods get.
+                  type: object
+                  nullable: true
+                  properties:
+                    mode:
+                      description: enforce or warn. In warn mode nothing is denied or patched, and a warning says what would have been.
+                      nullable: true
+                      type: string
+                    exclude:
+                      description: What it does not apply to, even if that matches.
+                      type: array
+                      nullable: true
+                      items:
+                        description: Selects pods. All given fields must hold.
+                        type: object
+                        nullable: true
+                        properties:
+                          namespaces:
+                            description: Names or globs of namespaces.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                          namespaceSelector:
+                            description: A selector for the labels of the pod's namespace.
+                            type: object
+                            nullable: true
+                            properties:
+                              matchLabels:
+                                description: Labels that must all be present, with these values.
+                                type: object
+                                nullable: true
+                                additionalProperties:
+                                  type: string
+                                  nullable: true
+                              matchExpressions:
+                                description: Requirements on labels that must all hold.
+                                type: array
+                                nullable: true
+                                items:
+                                  type: object
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                      nullable: true
+                                    operator:
+                                      description: In, NotIn, Exists or DoesNotExist.
+                                      nullable: true
+                                      type: string
+                                    values:
+                                      description: The values, for In and NotIn.
+                                      type: array
+                                      nullable: true
+                                      items:
+                                        type: string
+                                        nullable: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          podSelector:
+                            description: A selector for the pod's own labels, which its author chooses.
+                            type: object
+                            nullable: true
+                            properties:
+                              matchLabels:
+                                description: Labels that must all be present, with these values.
+                                type: object
+                                nullable: true
+                                additionalProperties:
+                                  type: string
+                                  nullable: true
+                              matchExpressions:
+                                description: Requirements on labels that must all hold.
+                                type: array
+                                nullable: true
+                                items:
+                                  type: object
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                      nullable: true
+                                    operator:
+                                      description: In, NotIn, Exists or DoesNotExist.
+                                      nullable: true
+                                      type: string
+                                    values:
+                                      description: The values, for In and NotIn.
+                                      type: array
+                                      nullable: true
+                                      items:
+                                        type: string
+                                        nullable: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          serviceAccounts:
+                            description: Names or globs of the pod's service account.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                          requesting:
+                            description: Names or globs of resources, of which the pod requests at least one.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                    match:
+                      description: What it applies to. Every field that is given must hold.
+                      type: object
+                      nullable: true
+                      properties:
+                        namespaces:
+                          description: Names or globs of namespaces.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        namespaceSelector:
+                          description: A selector for the labels of the pod's namespace.
+                          type: object
+                          nullable: true
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be present, with these values.
+                              type: object
+                              nullable: true
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                            matchExpressions:
+                              description: Requirements on labels that must all hold.
+                              type: array
+                              nullable: true
+                              items:
+                                type: object
+                                nullable: true
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                    nullable: true
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                    nullable: true
+                                    type: string
+                                  values:
+                                    description: The values, for In and NotIn.
+                                    type: array
+                                    nullable: true
+                                    items:
+                                      type: string
+                                      nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        podSelector:
+                          description: A selector for the pod's own labels, which its author chooses.
+                          type: object
+                          nullable: true
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be present, with these values.
+                              type: object
+                              nullable: true
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                            matchExpressions:
+                              description: Requirements on labels that must all hold.
+                              type: array
+                              nullable: true
+                              items:
+                                type: object
+                                nullable: true
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                    nullable: true
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                    nullable: true
+                                    type: string
+                                  values:
+                                    description: The values, for In and NotIn.
+                                    type: array
+                                    nullable: true
+                                    items:
+                                      type: string
+                                      nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceAccounts:
+                          description: Names or globs of the pod's service account.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        requesting:
+                          description: Names or globs of resources, of which the pod requests at least one.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    nodeSelector:
+                      description: Node labels that are added to the pod's nodeSelector.
+                      type: object
+                      nullable: true
+                      additionalProperties:
+                        type: string
+                        nullable: true
+                    tolerations:
+                      description: Tolerations that are added to the pod.
+                      type: array
+                      nullable: true
+                      items:
+                        description: A toleration, as on a Pod.
+                        type: object
+                        nullable: true
+                        properties:
+                          key:
+                            description: The taint's key.
+                            type: string
+                            nullable: true
+                          operator:
+                            description: Equal or Exists.
+                            nullable: true
+                            type: string
+                          value:
+                            description: The taint's value.
+                            type: string
+                            nullable: true
+                          effect:
+                            description: NoSchedule, PreferNoSchedule or NoExecute.
+                            nullable: true
+                            type: string
+                          tolerationSeconds:
+                            description: For how long a NoExecute taint is tolerated.
+                            type: integer
+                            nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: A name that is used once in its list, across all documents.
+                      type: string
+                      nullable: true
+                    message:
+                      description: Your own words, which follow ours in a denial.
+                      type: string
+                      nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-preserve-unknown-fields: true
+          priority:
+            description: Gives pods a PriorityClass, with its value and preemption policy.
+            type: object
+            nullable: true
+            properties:
+              mode:
+                description: enforce or warn. In warn mode nothing is denied or patched, and a warning says what would have been.
+                nullable: true
+                type: string
+              rules:
+                description: The rules of this section. Those of all documents add up.
+                type: array
+                nullable: true
+                items:
+                  description: The default and allowed PriorityClasses. The first matching rule applies.
+                  type: object
+                  nullable: true
+                  properties:
+                    mode:
+                      description: enforce or warn. In warn mode nothing is denied or patched, and a warning says what would have been.
+                      nullable: true
+                      type: string
+                    exclude:
+                      description: What it does not apply to, even if that matches.
+                      type: array
+                      nullable: true
+                      items:
+                        description: Selects pods. All given fields must hold.
+                        type: object
+                        nullable: true
+                        properties:
+                          namespaces:
+                            description: Names or globs of namespaces.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                          namespaceSelector:
+                            description: A selector for the labels of the pod's namespace.
+                            type: object
+                            nullable: true
+                            properties:
+                              matchLabels:
+                                description: Labels that must all be present, with these values.
+                                type: object
+                                nullable: true
+                                additionalProperties:
+                                  type: string
+                                  nullable: true
+                              matchExpressions:
+                                description: Requirements on labels that must all hold.
+                                type: array
+                                nullable: true
+                                items:
+                                  type: object
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                      nullable: true
+                                    operator:
+                                      description: In, NotIn, Exists or DoesNotExist.
+                                      nullable: true
+                                      type: string
+                                    values:
+                                      description: The values, for In and NotIn.
+                                      type: array
+                                      nullable: true
+                                      items:
+                                        type: string
+                                        nullable: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          podSelector:
+                            description: A selector for the pod's own labels, which its author chooses.
+                            type: object
+                            nullable: true
+                            properties:
+                              matchLabels:
+                                description: Labels that must all be present, with these values.
+                                type: object
+                                nullable: true
+                                additionalProperties:
+                                  type: string
+                                  nullable: true
+                              matchExpressions:
+                                description: Requirements on labels that must all hold.
+                                type: array
+                                nullable: true
+                                items:
+                                  type: object
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                      nullable: true
+                                    operator:
+                                      description: In, NotIn, Exists or DoesNotExist.
+                                      nullable: true
+                                      type: string
+                                    values:
+                                      description: The values, for In and NotIn.
+                                      type: array
+                                      nullable: true
+                                      items:
+                                        type: string
+                                        nullable: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          serviceAccounts:
+                            description: Names or globs of the pod's service account.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                          requesting:
+                            description: Names or globs of resources, of which the pod requests at least one.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                    match:
+                      description: What it applies to. Every field that is given must hold.
+                      type: object
+                      nullable: true
+                      properties:
+                        namespaces:
+                          description: Names or globs of namespaces.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        namespaceSelector:
+                          description: A selector for the labels of the pod's namespace.
+                          type: object
+                          nullable: true
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be present, with these values.
+                              type: object
+                              nullable: true
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                            matchExpressions:
+                              description: Requirements on labels that must all hold.
+                              type: array
+                              nullable: true
+                              items:
+                                type: object
+                                nullable: true
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                    nullable: true
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                    nullable: true
+                                    type: string
+                                  values:
+                                    description: The values, for In and NotIn.
+                                    type: array
+                                    nullable: true
+                                    items:
+                                      type: string
+                                      nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        podSelector:
+                          description: A selector for the pod's own labels, which its author chooses.
+                          type: object
+                          nullable: true
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be present, with these values.
+                              type: object
+                              nullable: true
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                            matchExpressions:
+                              description: Requirements on labels that must all hold.
+                              type: array
+                              nullable: true
+                              items:
+                                type: object
+                                nullable: true
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                    nullable: true
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                    nullable: true
+                                    type: string
+                                  values:
+                                    description: The values, for In and NotIn.
+                                    type: array
+                                    nullable: true
+                                    items:
+                                      type: string
+                                      nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceAccounts:
+                          description: Names or globs of the pod's service account.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        requesting:
+                          description: Names or globs of resources, of which the pod requests at least one.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    default:
+                      description: The class for a pod that names none.
+                      type: string
+                      nullable: true
+                    allowed:
+                      description: The classes that a pod may have. An empty string allows having none.
+                      type: array
+                      nullable: true
+                      items:
+                        type: string
+                        nullable: true
+                    name:
+                      description: A name that is used once in its list, across all documents.
+                      type: string
+                      nullable: true
+                    message:
+                      description: Your own words, which follow ours in a denial.
+                      type: string
+                      nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-preserve-unknown-fields: true
+          requests:
+            description: Denies or clamps pods that request too much.
+            type: object
+            nullable: true
+            properties:
+              mode:
+                description: enforce or warn. In warn mode nothing is denied or patched, and a warning says what would have been.
+                nullable: true
+                type: string
+              rules:
+                description: The rules of this section. Those of all documents add up.
+                type: array
+                nullable: true
+                items:
+                  description: Caps on a pod's effective request and on each container's. Every matching rule applies.
+                  type: object
+                  nullable: true
+                  properties:
+                    mode:
+                      description: enforce or warn. In warn mode nothing is denied or patched, and a warning says what would have been.
+                      nullable: true
+                      type: string
+                    exclude:
+                      description: What it does not apply to, even if that matches.
+                      type: array
+                      nullable: true
+                      items:
+                        description: Selects pods. All given fields must hold.
+                        type: object
+                        nullable: true
+                        properties:
+                          namespaces:
+                            description: Names or globs of namespaces.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                          namespaceSelector:
+                            description: A selector for the labels of the pod's namespace.
+                            type: object
+                            nullable: true
+                            properties:
+                              matchLabels:
+                                description: Labels that must all be present, with these values.
+                                type: object
+                                nullable: true
+                                additionalProperties:
+                                  type: string
+                                  nullable: true
+                              matchExpressions:
+                                description: Requirements on labels that must all hold.
+                                type: array
+                                nullable: true
+                                items:
+                                  type: object
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                      nullable: true
+                                    operator:
+                                      description: In, NotIn, Exists or DoesNotExist.
+                                      nullable: true
+                                      type: string
+                                    values:
+                                      description: The values, for In and NotIn.
+                                      type: array
+                                      nullable: true
+                                      items:
+                                        type: string
+                                        nullable: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          podSelector:
+                            description: A selector for the pod's own labels, which its author chooses.
+                            type: object
+                            nullable: true
+                            properties:
+                              matchLabels:
+                                description: Labels that must all be present, with these values.
+                                type: object
+                                nullable: true
+                                additionalProperties:
+                                  type: string
+                                  nullable: true
+                              matchExpressions:
+                                description: Requirements on labels that must all hold.
+                                type: array
+                                nullable: true
+                                items:
+                                  type: object
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                      nullable: true
+                                    operator:
+                                      description: In, NotIn, Exists or DoesNotExist.
+                                      nullable: true
+                                      type: string
+                                    values:
+                                      description: The values, for In and NotIn.
+                                      type: array
+                                      nullable: true
+                                      items:
+                                        type: string
+                                        nullable: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          serviceAccounts:
+                            description: Names or globs of the pod's service account.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                          requesting:
+                            description: Names or globs of resources, of which the pod requests at least one.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                    match:
+                      description: What it applies to. Every field that is given must hold.
+                      type: object
+                      nullable: true
+                      properties:
+                        namespaces:
+                          description: Names or globs of namespaces.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        namespaceSelector:
+                          description: A selector for the labels of the pod's namespace.
+                          type: object
+                          nullable: true
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be present, with these values.
+                              type: object
+                              nullable: true
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                            matchExpressions:
+                              description: Requirements on labels that must all hold.
+                              type: array
+                              nullable: true
+                              items:
+                                type: object
+                                nullable: true
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                    nullable: true
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                    nullable: true
+                                    type: string
+                                  values:
+                                    description: The values, for In and NotIn.
+                                    type: array
+                                    nullable: true
+                                    items:
+                                      type: string
+                                      nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        podSelector:
+                          description: A selector for the pod's own labels, which its author chooses.
+                          type: object
+                          nullable: true
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be present, with these values.
+                              type: object
+                              nullable: true
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                            matchExpressions:
+                              description: Requirements on labels that must all hold.
+                              type: array
+                              nullable: true
+                              items:
+                                type: object
+                                nullable: true
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                    nullable: true
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                    nullable: true
+                                    type: string
+                                  values:
+                                    description: The values, for In and NotIn.
+                                    type: array
+                                    nullable: true
+                                    items:
+                                      type: string
+                                      nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceAccounts:
+                          description: Names or globs of the pod's service account.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        requesting:
+                          description: Names or globs of resources, of which the pod requests at least one.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxPod:
+                      description: The most that a whole pod may request of each resource. In an exception it raises that cap.
+                      type: object
+                      nullable: true
+                      additionalProperties:
+                        nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                    maxContainer:
+                      description: The most that one container may request of each resource. In an exception it raises that cap.
+                      type: object
+                      nullable: true
+                      additionalProperties:
+                        nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                    maxLimit:
+                      description: The highest limit that one container may have for each resource. In an exception it raises that cap.
+                      type: object
+                      nullable: true
+                      additionalProperties:
+                        nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                    require:
+                      description: Resources that every container must request.
+                      type: array
+                      nullable: true
+                      items:
+                        type: string
+                        nullable: true
+                    onExcess:
+                      description: deny refuses a pod that is over a cap, and clamp lowers its requests.
+                      nullable: true
+                      type: string
+                    name:
+                      description: A name that is used once in its list, across all documents.
+                      type: string
+                      nullable: true
+                    message:
+                      description: Your own words, which follow ours in a denial.
+                      type: string
+                      nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-preserve-unknown-fields: true
+          reservedTaints:
+            description: Limits which pods may tolerate a taint.
+            type: object
+            nullable: true
+            properties:
+              mode:
+                description: enforce or warn. In warn mode nothing is denied or patched, and a warning says what would have been.
+                nullable: true
+                type: string
+              rules:
+                description: The rules of this section. Those of all documents add up.
+                type: array
+                nullable: true
+                items:
+                  description: Who may tolerate a taint key. Rules that share a key are alternatives.
+                  type: object
+                  nullable: true
+                  properties:
+                    mode:
+                      description: enforce or warn. In warn mode nothing is denied or patched, and a warning says what would have been.
+                      nullable: true
+                      type: string
+                    exclude:
+                      description: What it does not apply to, even if that matches.
+                      type: array
+                      nullable: true
+                      items:
+                        description: Selects pods. All given fields must hold.
+                        type: object
+                        nullable: true
+                        properties:
+                          namespaces:
+                            description: Names or globs of namespaces.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                          namespaceSelector:
+                            description: A selector for the labels of the pod's namespace.
+                            type: object
+                            nullable: true
+                            properties:
+                              matchLabels:
+                                description: Labels that must all be present, with these values.
+                                type: object
+                                nullable: true
+                                additionalProperties:
+                                  type: string
+                                  nullable: true
+                              matchExpressions:
+                                description: Requirements on labels that must all hold.
+                                type: array
+                                nullable: true
+                                items:
+                                  type: object
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                      nullable: true
+                                    operator:
+                                      description: In, NotIn, Exists or DoesNotExist.
+                                      nullable: true
+                                      type: string
+                                    values:
+                                      description: The values, for In and NotIn.
+                                      type: array
+                                      nullable: true
+                                      items:
+                                        type: string
+                                        nullable: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          podSelector:
+                            description: A selector for the pod's own labels, which its author chooses.
+                            type: object
+                            nullable: true
+                            properties:
+                              matchLabels:
+                                description: Labels that must all be present, with these values.
+                                type: object
+                                nullable: true
+                                additionalProperties:
+                                  type: string
+                                  nullable: true
+                              matchExpressions:
+                                description: Requirements on labels that must all hold.
+                                type: array
+                                nullable: true
+                                items:
+                                  type: object
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                      nullable: true
+                                    operator:
+                                      description: In, NotIn, Exists or DoesNotExist.
+                                      nullable: true
+                                      type: string
+                                    values:
+                                      description: The values, for In and NotIn.
+                                      type: array
+                                      nullable: true
+                                      items:
+                                        type: string
+                                        nullable: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          serviceAccounts:
+                            description: Names or globs of the pod's service account.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                          requesting:
+                            description: Names or globs of resources, of which the pod requests at least one.
+                            type: array
+                            nullable: true
+                            items:
+                              type: string
+                              nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: A name that is used once in its list, across all documents.
+                      type: string
+                      nullable: true
+                    message:
+                      description: Your own words, which follow ours in a denial.
+                      type: string
+                      nullable: true
+                    key:
+                      description: The taint's key.
+                      type: string
+                      nullable: true
+                    allow:
+                      description: The pods that may tolerate this key, beside those that a rule gives the toleration.
+                      type: object
+                      nullable: true
+                      properties:
+                        namespaces:
+                          description: Names or globs of namespaces.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        namespaceSelector:
+                          description: A selector for the labels of the pod's namespace.
+                          type: object
+                          nullable: true
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be present, with these values.
+                              type: object
+                              nullable: true
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                            matchExpressions:
+                              description: Requirements on labels that must all hold.
+                              type: array
+                              nullable: true
+                              items:
+                                type: object
+                                nullable: true
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                    nullable: true
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                    nullable: true
+                                    type: string
+                                  values:
+                                    description: The values, for In and NotIn.
+                                    type: array
+                                    nullable: true
+                                    items:
+                                      type: string
+                                      nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        podSelector:
+                          description: A selector for the pod's own labels, which its author chooses.
+                          type: object
+                          nullable: true
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be present, with these values.
+                              type: object
+                              nullable: true
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                            matchExpressions:
+                              description: Requirements on labels that must all hold.
+                              type: array
+                              nullable: true
+                              items:
+                                type: object
+                                nullable: true
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                    nullable: true
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                    nullable: true
+                                    type: string
+                                  values:
+                                    description: The values, for In and NotIn.
+                                    type: array
+                                    nullable: true
+                                    items:
+                                      type: string
+                                      nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceAccounts:
+                          description: Names or globs of the pod's service account.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                        requesting:
+                          description: Names or globs of resources, of which the pod requests at least one.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-preserve-unknown-fields: true
+              schedulers:
+                description: Globs of the users that other schedulers bind pods as.
+                type: array
+                nullable: true
+                items:
+                  type: string
+                  nullable: true
+            x-kubernetes-preserve-unknown-fields: true
+          fit:
+            description: Rejects pods that no node could hold even when empty. Warns unless its own mode is enforce.
+            type: object
+            nullable: true
+            properties:
+              mode:
+                description: enforce or warn. In warn mode nothing is denied or patched, and a warning says what would have been.
+                nullable: true
+                type: string
+              nodePools:
+                description: Pools that an autoscaler can grow from zero.
+                type: array
+                nullable: true
+                items:
+                  description: A shape of node that an autoscaler can add. A label may list several values.
+                  type: object
+                  nullable: true
+                  properties:
+                    name:
+                      description: A name that is used once in its list, across all documents.
+                      type: string
+                      nullable: true
+                    labels:
+                      description: The labels of the pool's nodes.
+                      type: object
+                      nullable: true
+                      additionalProperties:
+                        nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                    taints:
+                      description: The taints that these nodes have.
+                      type: array
+                      nullable: true
+                      items:
+                        description: A taint, as on a Node.
+                        type: object
+                        nullable: true
+                        properties:
+                          key:
+                            description: The taint's key.
+                            type: string
+                            nullable: true
+                          value:
+                            description: The taint's value.
+                            type: string
+                            nullable: true
+                          effect:
+                            description: NoSchedule, PreferNoSchedule or NoExecute.
+                            nullable: true
+                            type: string
+                        x-kubernetes-preserve-unknown-fields: true
+                    allocatable:
+                      description: What one of the pool's nodes has to offer.
+                      type: object
+                      nullable: true
+                      additionalProperties:
+                        nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-preserve-unknown-fields: true
+              transientTaints:
+                description: Globs of taint keys that go away by themselves.
+                type: array
+                nullable: true
+                items:
+                  type: string
+                  nullable: true
+              countDaemonSets:
+                description: Whether a pod that fits only without the DaemonSets is denied.
+                type: boolean
+                nullable: true
+              instanceTypes:
+                description: The capacity of each instance type, for Karpenter's pools.
+                type: object
+                nullable: true
+                additionalProperties:
+                  type: object
+                  nullable: true
+                  additionalProperties:
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-preserve-unknown-fields: true
+          metadata:
+            type: object
+          status:
+            type: object
+            description: What the server has made of this object.
+            default:
+              observedGeneration: 0
+            properties:
+              observedGeneration:
+                type: integer
+                description: The generation that the conditions are about.
+              conditions:
+                type: array
+                description: Accepted says that it has no mistake, and Ready that every replica judges pods by it.
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                    observedGeneration:
+                      type: integer
+              accepted:
+                type: string
+                description: The last accepted version, as JSON. It is the one in force.
+              rules:
+                type: integer
+                description: How many rules of it are in force.
+        x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: policyexceptions.kube-admit.io
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+spec:
+  group: kube-admit.io
+  scope: Cluster
+  names:
+    kind: PolicyException
+    plural: policyexceptions
+    shortNames:
+    - kaex
+    categories:
+    - kube-admit
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Rules
+      type: string
+      jsonPath: .rules
+    - name: Namespaces
+      type: string
+      jsonPath: .match.namespaces
+    - name: Expires
+      type: string
+      jsonPath: .expires
+    - name: Accepted
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Accepted")].status
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: Lifts the violations of some rules for the pods that match, until it expires, or raises their caps.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          rules:
+            description: The rules to lift, each as SECTION/NAME, or as SECTION for all of its rules.
+            type: array
+            nullable: true
+            items:
+              type: string
+              nullable: true
+          match:
+            description: What it applies to. Every field that is given must hold.
+            type: object
+            nullable: true
+            properties:
+              namespaces:
+                description: Names or globs of namespaces.
+                type: array
+                nullable: true
+                items:
+                  type: string
+                  nullable: true
+              namespaceSelector:
+                description: A selector for the labels of the pod's namespace.
+                type: object
+                nullable: true
+                properties:
+                  matchLabels:
+                    description: Labels that must all be present, with these values.
+                    type: object
+                    nullable: true
+                    additionalProperties:
+                      type: string
+                      nullable: true
+                  matchExpressions:
+                    description: Requirements on labels that must all hold.
+                    type: array
+                    nullable: true
+                    items:
+                      type: object
+                      nullable: true
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                          nullable: true
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          nullable: true
+                          type: string
+                        values:
+                          description: The values, for In and NotIn.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+              podSelector:
+                description: A selector for the pod's own labels, which its author chooses.
+                type: object
+                nullable: true
+                properties:
+                  matchLabels:
+                    description: Labels that must all be present, with these values.
+                    type: object
+                    nullable: true
+                    additionalProperties:
+                      type: string
+                      nullable: true
+                  matchExpressions:
+                    description: Requirements on labels that must all hold.
+                    type: array
+                    nullable: true
+                    items:
+                      type: object
+                      nullable: true
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                          nullable: true
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          nullable: true
+                          type: string
+                        values:
+                          description: The values, for In and NotIn.
+                          type: array
+                          nullable: true
+                          items:
+                            type: string
+                            nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+              serviceAccounts:
+                description: Names or globs of the pod's service account.
+                type: array
+                nullable: true
+                items:
+                  type: string
+                  nullable: true
+              requesting:
+                description: Names or globs of resources, of which the pod requests at least one.
+                type: array
+                nullable: true
+                items:
+                  type: string
+                  nullable: true
+              workloads:
+                description: Workloads as KIND/NAME, where the name is a glob. Their pods match too.
+                type: array
+                nullable: true
+                items:
+                  type: string
+                  nullable: true
+            x-kubernetes-preserve-unknown-fields: true
+          maxPod:
+            description: The most that a whole pod may request of each resource. In an exception it raises that cap.
+            type: object
+            nullable: true
+            additionalProperties:
+              nullable: true
+              x-kubernetes-preserve-unknown-fields: true
+          maxContainer:
+            description: The most that one container may request of each resource. In an exception it raises that cap.
+            type: object
+            nullable: true
+            additionalProperties:
+              nullable: true
+              x-kubernetes-preserve-unknown-fields: true
+          maxLimit:
+            description: The highest limit that one container may have for each resource. In an exception it raises that cap.
+            type: object
+            nullable: true
+            additionalProperties:
+              nullable: true
+              x-kubernetes-preserve-unknown-fields: true
+          skipPatch:
+            description: Whether these rules also leave these pods unpatched.
+            type: boolean
+            nullable: true
+          expires:
+            description: A date, a time with its zone, or never.
+            type: string
+            nullable: true
+          granted:
+            description: When it was granted. One that is granted for two weeks or less draws no notice of its end.
+            type: string
+            nullable: true
+          reason:
+            description: Why it is needed.
+            type: string
+            nullable: true
+          metadata:
+            type: object
+          status:
+            type: object
+            description: What the server has made of this object.
+            default:
+              observedGeneration: 0
+            properties:
+              observedGeneration:
+                type: integer
+                description: The generation that the conditions are about.
+              conditions:
+                type: array
+                description: Accepted says that it has no mistake, and Ready that every replica judges pods by it.
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                    observedGeneration:
+                      type: integer
+              accepted:
+                type: string
+                description: The last accepted version, as JSON. It is the one in force.
+              rules:
+                type: integer
+                description: How many rules of it are in force.
+        x-kubernetes-preserve-unknown-fields: true

@@ -1,0 +1,3 @@
+{{- if .Values.policyObjects }}
+{{ .Files.Get "generated/crds.yaml" }}
+{{- end }}

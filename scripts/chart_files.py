@@ -1,0 +1,23 @@
+"""Writes the files of the chart that are made from the source."""
+
+from pathlib import Path
+
+from webhooks.kube.known_kinds import KNOWN
+from webhooks.manifests.files import to_yaml
+from webhooks.sections import definitions
+
+FOLDER = Path(__file__).parents[1] / "deploy/helm/kube-admit/generated"
+_NOTE = "# Written by scripts/render-install.\n"
+
+
+def texts() -> dict[str, str]:
+    resources: dict[str, list[str]] = {}
+    for each in KNOWN:
+        resources.setdefault(each.group, []).append(each.resource)
+    return {"crds.yaml": _NOTE + to_yaml(definitions()), "known-kinds.yaml": _NOTE + to_yaml([resources])}
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    for name, text in texts().items():
+        (FOLDER / name).write_text(text)

@@ -1,0 +1,152 @@
+"""`exception add`."""
+
+import re
+import time
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from webhooks.cli import options
+from webhooks.cli.terminal import complain, emit, say
+from webhooks.errors import Mistakes, UserError
+from webhooks.facts import Facts
+from webhooks.kube import kinds
+from webhooks.kube.known_kinds import KNOWN
+from webhooks.manifests.files import to_yaml
+from webhooks.policy import merging
+from webhooks.policy.objects import Stored
+
+if TYPE_CHECKING:
+    from webhooks.cluster.client import Api
+
+app = typer.Typer(no_args_is_help=True, help="Grant exceptions in the cluster.", rich_markup_mode=None)
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_READY_SECONDS = 20
+Cap = Annotated[
+    list[str] | None, Option(metavar="RESOURCE=AMOUNT", help="Raise this cap only, as in cpu=12. Repeatable.")
+]
+
+
+def _seconds(text: str) -> int:
+    is_valid = re.fullmatch(r"([0-9]{1,4}[smhdw]){1,5}", text)
+    if not is_valid or not (total := sum(int(count) * _UNITS[unit] for count, unit in re.findall(r"(\d+)(.)", text))):
+        raise UserError(f"--for {text[:40]!r} is not a length of time such as 90m, 4h or 2d")
+    return total
+
+
+def _amounts(given: list[str] | None) -> dict[str, str]:
+    pairs = [pair.strip().partition("=") for each in given or () for pair in each.split(",")]
+    for name, _, amount in pairs:
+        if not amount:
+            raise UserError(f"{name!r} is not RESOURCE=AMOUNT, as in cpu=12")
+    return {name: amount for name, _, amount in pairs}
+
+
+def _workload(text: str) -> str:
+    """With its kind spelled as in a manifest, from any of kubectl's spellings."""
+    spellings = {word: each.kind for each in KNOWN for word in (each.kind.lower(), each.resource)}
+    spellings |= {
+        word: each.name for each in (kinds.POD, *kinds.WORKLOADS) for word in (each.name.lower(), each.resource)
+    }
+    kind, slash, name = text.partition("/")
+    word = kind.lower().partition(".")[0]
+    return spellings.get(kinds.SHORT_NAMES.get(word, word).partition(".")[0], kind) + slash + name
+
+
+def _stamp(moment: float) -> str:
+    return f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+@app.command()
+def add(
+    name: Annotated[str, Argument(metavar="NAME")],
+    rule: Annotated[
+        list[str], Option(metavar="SECTION[/NAME]", help="A rule to lift, as a denial names it. Repeatable.")
+    ],
+    namespace: Annotated[list[str], Option("--namespace", "-n", metavar="NAME", help="Where it holds. Repeatable.")],
+    length: Annotated[str, Option("--for", metavar="TIME", help="For how long, as in 4h.")],
+    reason: Annotated[str, Option(metavar="TEXT", help="Why it is needed.")],
+    workload: Annotated[
+        list[str] | None, Option(metavar="KIND/NAME", help="Only this workload and its pods. Repeatable.")
+    ] = None,
+    max_pod: Cap = None,
+    max_container: Cap = None,
+    max_limit: Cap = None,
+    skip_patch: Annotated[bool, Option("--skip-patch", help="These rules do not patch these pods either.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print it, and use no cluster.")] = False,
+    install_namespace: options.InstallNamespace = "",
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Create a PolicyException that ends by itself, and wait until it holds. kubectl lists and deletes them."""
+    from webhooks.sections import policy_of
+
+    now, match = time.time(), {"namespaces": namespace, "workloads": list(map(_workload, workload or ()))}
+    fields = {
+        "rules": rule,
+        "match": {key: each for key, each in match.items() if each},
+        "maxPod": _amounts(max_pod),
+        "maxContainer": _amounts(max_container),
+        "maxLimit": _amounts(max_limit),
+        "skipPatch": skip_patch,
+        "granted": _stamp(now),
+        "expires": _stamp(now + _seconds(length)),
+        "reason": reason,
+    }
+    value = kinds.POLICY_EXCEPTION.manifest(
+        metadata={"name": name}, **{key: each for key, each in fields.items() if each}
+    )
+    stored = Stored.of(value)
+    if faults := stored.part(stored.text, type(policy_of([]))).faults:
+        raise Mistakes(faults)
+    if dry_run:
+        return emit(to_yaml([value]))
+    return options.with_cluster(kubeconfig, context, lambda api: _grant(api, value, install_namespace))
+
+
+async def _grant(api: "Api", value: dict[str, Any], install_namespace: str) -> None:
+    import asyncio
+
+    from webhooks.cluster import installed
+    from webhooks.cluster.client import ApiError
+    from webhooks.policy.lint import lint
+
+    kind, stored, found = (
+        kinds.POLICY_EXCEPTION,
+        Stored.of(value),
+        (await installed.read(api, install_namespace)).objects,
+    )
+    name = stored.metadata.name
+    if found is None:
+        raise UserError(
+            "the server takes no objects. Turn on the chart's policyObjects, or add what --dry-run prints to the policy"
+        )
+    if errors := found.objections(stored):
+        raise Mistakes(errors)
+    part = stored.part(stored.text, type(found.base))
+    try:
+        await api.create(kind, **value)
+    except ApiError as error:
+        if error.status == 409:
+            raise UserError(
+                f"there is an exception {name} already. Choose another name, or `kubectl delete kaex {name}`"
+            ) from None
+        raise
+    policy = merging.merged([*found.parts, part], type(found.base))
+    for warning in map(policy.origins.locate, lint(policy, Facts(install_namespace, complete=False), time.time())):
+        if warning.file == part.file:
+            complain(str(warning), "warning")
+    deadline = time.monotonic() + _READY_SECONDS
+    while time.monotonic() < deadline:
+        status = Stored.of(await api.get(kind, dict[str, Any], name) or value).status
+        for ready in (each for each in status.conditions if each.type == "Ready"):
+            if ready.status == "True":
+                return say(f"The exception {name} holds in {api} until {value['expires']}.")
+            complain(f"the exception {name} is stored, but not ready: {ready.message}", "warning")
+            raise typer.Exit(1)
+        await asyncio.sleep(0.1)
+    complain(f"the exception {name} is stored, but no replica has taken it up. Run `kube-admit doctor`", "warning")
+    raise typer.Exit(1)

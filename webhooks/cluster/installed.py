@@ -1,0 +1,80 @@
+"""The policy that a cluster's replicas use."""
+
+from typing import Any, NamedTuple
+
+from webhooks.cluster import last_good
+from webhooks.cluster.client import Api, ApiError, ignoring
+from webhooks.cluster.configurations import registrar
+from webhooks.errors import FileError, UserError
+from webhooks.kube import kinds
+from webhooks.kube.objects import Struct
+from webhooks.policy import Policy
+from webhooks.policy.objects import Resolution, Stored, resolve
+from webhooks.registration import NAME, OBJECTS_HOOK
+from webhooks.sections import parse_policy
+
+POLICY_CONFIG_MAP = "kube-admit-policy"
+_ASK = "Pass --policy, or ask to be in the chart's policyReaders"
+
+
+class Unreadable(UserError):
+    """The user lacks the right to read the policy."""
+
+
+class Installed(NamedTuple):
+    policy: Policy
+    # Why the ConfigMap does not load. The policy is then the last good one.
+    refusal: FileError | None
+    # None unless the server takes objects.
+    objects: Resolution | None
+
+
+class _ConfigMap(Struct, frozen=True):
+    data: dict[str, str] = {}
+
+
+async def policy_objects(api: Api) -> list[Stored]:
+    return [Stored.of(each) for kind in kinds.POLICY_KINDS async for each in api.each(kind, dict[str, Any])]
+
+
+async def _takes_objects(api: Api, kept: last_good.Kept) -> bool:
+    """A server that does not register keeps no last good policy."""
+    with ignoring(403):
+        if kept.policy is None and (found := await api.get(kinds.VALIDATING, registrar.Configuration, NAME)):
+            return any(hook["name"].startswith(f"{OBJECTS_HOOK}.") for hook in found.webhooks)
+    return kept.has_objects
+
+
+async def _files(api: Api, namespace: str, kept: last_good.Kept) -> tuple[Policy, FileError | None]:
+    name = f"ConfigMap {namespace}/{POLICY_CONFIG_MAP}"
+    try:
+        found = await api.get(kinds.CONFIG_MAP, _ConfigMap, POLICY_CONFIG_MAP, namespace)
+        # The chart's existingPolicyConfigMap.
+        if found and (other := found.data.get("configMap")):
+            name = f"ConfigMap {namespace}/{other}"
+            found = await api.get(kinds.CONFIG_MAP, _ConfigMap, other, namespace)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        raise Unreadable(f"you may not read {name}. {_ASK}") from None
+    if found is None or "policy.yaml" not in found.data:
+        if kept.policy and kept.has_objects:
+            return parse_policy(last_good.NAME, kept.policy), None
+        raise UserError(f"no policy: there is no {name} with a policy.yaml. Pass --policy, or --install-namespace")
+    try:
+        return parse_policy(name, found.data["policy.yaml"].encode()), None
+    except FileError as refusal:
+        if kept.policy is None:
+            raise
+        return parse_policy(last_good.NAME, kept.policy), refusal
+
+
+async def read(api: Api, namespace: str) -> Installed:
+    kept = await last_good.read(api, namespace)
+    base, refusal = await _files(api, namespace, kept)
+    if not await _takes_objects(api, kept):
+        return Installed(base, refusal, None)
+    with ignoring(403):
+        found = resolve(base, await policy_objects(api))
+        return Installed(found.policy(), refusal, found)
+    raise Unreadable(f"you may not list the Policy and PolicyException objects. {_ASK}")

@@ -1,0 +1,66 @@
+"""An audit as the objects of openreports.io. They hold no time, so that the same findings make the same objects."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from webhooks.dryrun.results import Report, Result
+from webhooks.kube.objects import Name
+from webhooks.messages.text import shortened
+from webhooks.registration import NAME
+from webhooks.review.finding import Finding, Outcome, Reason
+
+Body = dict[str, Any]
+# etcd takes 1.5 MiB. This keeps a page of them small, and leaves the API server room to escape characters.
+MOST_BYTES = 400_000
+_LONGEST_MESSAGE = 8000
+_WORDS = ("pass", "fail", "warn", "error", "skip")
+
+
+def _word(finding: Finding) -> str:
+    if finding.outcome is Outcome.EXCEPTED:
+        return "skip"
+    return "fail" if finding.outcome is Outcome.DENY or finding.reason == Reason.DRIFTED else "warn"
+
+
+def _entries(result: Result) -> Iterator[Body]:
+    named = {"apiVersion": result.api_version, "kind": result.kind, "namespace": result.namespace, "name": result.name}
+    about = {"source": NAME, "resources": [{key: each for key, each in (named | {"uid": result.uid}).items() if each}]}
+    findings = [finding for _, finding in result.verdict.labelled()]
+    for each in findings:
+        properties = {"reason": str(each.reason), "field": each.field, "exception": each.exception}
+        yield about | {
+            "policy": each.rule.partition("/")[0],
+            "rule": each.rule,
+            "result": _word(each),
+            "message": shortened(each.message, _LONGEST_MESSAGE),
+            "properties": {key: value for key, value in properties.items() if value},
+        }
+    if not findings:
+        yield about | {"policy": NAME, "result": "pass", "message": "It keeps every rule"}
+
+
+def bodies(report: Report) -> dict[Name, Body]:
+    """Those of nodes and other cluster-wide objects have no namespace."""
+    pages: dict[str, list[list[Body]]] = {}
+    room: dict[str, int] = {}
+    for result in report.results:
+        namespace = result.namespace
+        for entry in _entries(result):
+            size = len(msgspec.json.encode(entry))
+            if size > room.get(namespace, 0):
+                pages.setdefault(namespace, []).append([])
+                room[namespace] = MOST_BYTES
+            pages[namespace][-1].append(entry)
+            room[namespace] -= size
+    return {
+        Name(NAME if number == 1 else f"{NAME}-{number}", namespace): {
+            "source": NAME,
+            "summary": dict.fromkeys(_WORDS, 0) | Counter(each["result"] for each in entries),
+            "results": entries,
+        }
+        for namespace, listed in pages.items()
+        for number, entries in enumerate(listed, 1)
+    }

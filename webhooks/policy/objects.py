@@ -1,0 +1,145 @@
+"""Which of a cluster's Policy and PolicyException objects are in force.
+
+The answer rests only on the files and on what is stored, so every replica and every command finds the same one.
+"""
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from webhooks.errors import FileError
+from webhooks.kube import kinds
+from webhooks.kube.objects import Struct, VersionedMetadata
+from webhooks.policy import Policy, merging
+from webhooks.policy.parts import NOT_SETTINGS, Part
+
+# Two versions of more objects than a large cluster has.
+_MOST_REMEMBERED = 8192
+Key = tuple[str, str]
+
+
+class Condition(Struct, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    observed_generation: int = 0
+    last_transition_time: str = ""
+
+
+class Status(Struct, frozen=True):
+    observed_generation: int = 0
+    conditions: list[Condition] = []
+    accepted: str = ""
+    rules: int = 0
+
+
+class _Metadata(VersionedMetadata, frozen=True):
+    generation: int = 0
+    creation_timestamp: str | None = None
+
+
+class Stored(Struct, frozen=True):
+    kind: str
+    metadata: _Metadata
+    status: Status = Status()
+    # Its settings, as JSON. They are at the top of the object.
+    text: str = ""
+
+    @classmethod
+    def of(cls, value: dict[str, Any]) -> "Stored":
+        """Raises `msgspec.ValidationError` for what an API server would not send."""
+        settings = {key: each for key, each in value.items() if key not in NOT_SETTINGS}
+        heading = {key: value[key] for key in NOT_SETTINGS if value.get(key)}
+        return msgspec.convert(heading | {"text": msgspec.json.encode(settings, order="sorted").decode()}, cls)
+
+    @property
+    def key(self) -> Key:
+        return self.kind, self.metadata.name
+
+    @property
+    def age(self) -> tuple[str, int, str]:
+        """Least for the oldest. Timestamps are whole seconds, so the version decides between close ones."""
+        metadata = self.metadata
+        return metadata.creation_timestamp or "~", len(metadata.resource_version), metadata.resource_version
+
+    def part(self, text: str, target: type[Policy]) -> Part:
+        return _part(*self.key, self.metadata.creation_timestamp, text, target)
+
+
+@functools.lru_cache(_MOST_REMEMBERED)
+def _part(kind: str, name: str, created: str | None, text: str, target: type[Policy]) -> Part:
+    try:
+        settings = msgspec.json.decode(text, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        settings = {"status.accepted": None}
+    heading = {
+        "apiVersion": kinds.POLICY.api_version,
+        "kind": kind,
+        "metadata": {"name": name, "creationTimestamp": created},
+    }
+    return Part(f"{kind}/{name}", settings | heading, target)
+
+
+@dataclass
+class Resolution:
+    """For each object: the version that is in force, if any, and why its latest one is not."""
+
+    base: Policy
+    in_force: dict[Key, Part] = field(default_factory=dict)
+    refusals: dict[Key, list[FileError]] = field(default_factory=dict)
+    _ledger: merging.Ledger = field(default_factory=merging.Ledger)
+
+    @property
+    def parts(self) -> list[Part]:
+        return [*self.base.origins.parts, *self.in_force.values()]
+
+    def policy(self) -> Policy:
+        return merging.merged(self.parts, type(self.base)) if self.in_force else self.base
+
+    def objections(self, stored: Stored, known: Any = None) -> list[FileError]:
+        """What keeps this version from taking the place of the one in force."""
+        part, old = stored.part(stored.text, type(self.base)), self.in_force.get(stored.key)
+        if part is old:
+            return []
+        if found := part.faults or self._ledger.clashes(part, old):
+            return found
+        if not part.exceptions:
+            return []
+        if known is None or stored.kind == kinds.POLICY.name:
+            known = merging.pod_rules([part, *(each for each in self.parts if each is not old)])
+        return list(merging.unknown_rules(part, known))
+
+    def _take(self, key: Key, part: Part) -> None:
+        self._ledger.add(part, self.in_force.get(key))
+        self.in_force[key] = part
+
+    def _take_what_fits(self, waiting: Sequence[Stored]) -> list[Stored]:
+        known = merging.pod_rules(self.parts) if waiting else {}
+        self.refusals = {}
+        for each in waiting:
+            if found := self.objections(each, known):
+                self.refusals[each.key] = found
+            else:
+                self._take(each.key, each.part(each.text, type(self.base)))
+        return [each for each in waiting if each.key in self.refusals]
+
+
+def resolve(base: Policy, objects: Iterable[Stored]) -> Resolution:
+    """The files come first, then what was accepted before, then what is new. Among equals the oldest does."""
+    found, target, waiting = Resolution(base), type(base), []
+    for part in base.origins.parts:
+        found._ledger.add(part)
+    for each in sorted(objects, key=lambda each: each.age):
+        earlier = each.part(each.status.accepted, target) if each.status.accepted else None
+        if earlier and not (earlier.faults or found._ledger.clashes(earlier)):
+            found._take(each.key, earlier)
+        if each.key not in found.in_force or each.text != each.status.accepted:
+            waiting.append(each)
+    # One may wait for another: an exception for its rule, or a rule for the Policy that it moves out of.
+    while len(left := found._take_what_fits(waiting)) < len(waiting):
+        waiting = left
+    return found

@@ -1,0 +1,128 @@
+"""One document of a policy: a `Policy` or a `PolicyException`, from a file or from the cluster."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from webhooks.errors import FileError, place
+from webhooks.kube import kinds, names
+from webhooks.kube.fields import FieldError, FieldPath, dotted
+from webhooks.messages.text import nearest
+from webhooks.policy import Policy, mistakes
+from webhooks.policy.exceptions import PolicyException
+from webhooks.policy.rules import Rule
+
+NOT_SETTINGS = ("apiVersion", "kind", "metadata", "status")
+_AS_AN_ENTRY = ("exceptions", 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    # A file, or an object's kind and name.
+    file: str
+    value: Any
+    target: type[Policy]
+    line_of: Callable[[FieldPath], int | None] = lambda _: None
+
+    @cached_property
+    def _fields(self) -> dict[str, Any]:
+        return self.value if isinstance(self.value, dict) else {}
+
+    @cached_property
+    def _metadata(self) -> dict[str, Any]:
+        metadata = self._fields.get("metadata")
+        return metadata if isinstance(metadata, dict) else {}
+
+    @cached_property
+    def name(self) -> str:
+        name = self._metadata.get("name")
+        return name if isinstance(name, str) else ""
+
+    @cached_property
+    def kind(self) -> kinds.Kind:
+        meant = nearest(str(self._fields.get("kind")), [each.name for each in kinds.POLICY_KINDS])
+        return kinds.POLICY_EXCEPTION if meant == kinds.POLICY_EXCEPTION.name else kinds.POLICY
+
+    @cached_property
+    def body(self) -> Any:
+        """As a `Policy` that has no metadata. A `PolicyException` is the one entry of its `exceptions`."""
+        if not isinstance(self.value, dict):
+            return self.value
+        if self.kind is kinds.POLICY:
+            return {key: value for key, value in self.value.items() if key not in ("metadata", "status")}
+        entry = {key: value for key, value in self.value.items() if key not in NOT_SETTINGS} | {
+            "name": self.name or "x"
+        }
+        if created := self._metadata.get("creationTimestamp"):
+            entry.setdefault("granted", created)
+        version = {key: value for key, value in self.value.items() if key == "apiVersion"}
+        return {**version, "kind": kinds.POLICY.name, "exceptions": [entry]}
+
+    def _as_written(self, path: FieldPath) -> FieldPath:
+        if self.kind is kinds.POLICY or path[:2] != _AS_AN_ENTRY:
+            return path
+        return ("metadata", "name") if path[2:] == ("name",) else path[2:]
+
+    def error(self, path: FieldPath, cause: str) -> FileError:
+        """`path` is into `body`."""
+        written = self._as_written(path)
+        return FileError(self.file, self.line_of(written), str(FieldError(written, cause)))
+
+    def place(self, path: FieldPath) -> str:
+        return place(self.file, self.line_of(self._as_written(path)))
+
+    @cached_property
+    def policy(self) -> Policy:
+        """Raises `msgspec.ValidationError` if there are `faults`."""
+        return msgspec.convert(self.body, self.target)
+
+    @cached_property
+    def faults(self) -> list[FileError]:
+        """Those that show without the other documents."""
+        # `priority:` might mean on or off, and `match:` with its body commented out would match everything.
+        nulls = list(_nulls(self.body, ()))
+        errors = [
+            FieldError(path, "has no value; give it one ({} for the defaults) or remove the line") for path in nulls
+        ]
+        try:
+            _ = self.policy
+        except msgspec.ValidationError:
+            errors += [each for each in mistakes.find(self.body, self.target) if each.path not in nulls]
+        own = [
+            FileError(self.file, self.line_of(path), f"{dotted(path)}: {why}") for path, why in self._heading_faults()
+        ]
+        return own + [self.error(each.path, each.cause) for each in errors]
+
+    def _heading_faults(self) -> Iterator[tuple[FieldPath, str]]:
+        is_exception = self.kind is kinds.POLICY_EXCEPTION
+        if is_exception and self._fields["kind"] != self.kind.name:
+            yield ("kind",), f"is not valid; did you mean {self.kind.name!r}?"
+        if is_exception and "name" in self._fields:
+            yield ("name",), "belongs under metadata"
+        if (is_exception or "metadata" in self._fields) and not names.is_name(self.name):
+            yield ("metadata", "name"), "must be a name of a-z, 0-9, '-' and '.'"
+
+    @cached_property
+    def rules(self) -> dict[str, list[Rule]]:
+        """By section, each with the mode that it has in this document."""
+        policy = self.policy
+        return {
+            section.id: [replace(rule, mode=policy.modes[rule.id]) for rule in section.all_rules]
+            for section in policy.sections
+        }
+
+    @property
+    def exceptions(self) -> tuple[PolicyException, ...]:
+        return self.policy.exceptions
+
+
+def _nulls(value: object, path: FieldPath) -> Iterator[FieldPath]:
+    if value is None:
+        yield path
+    elif isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _nulls(child, (*path, step))

@@ -1,0 +1,130 @@
+"""The policy in use, which follows its files and the cluster's objects."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+
+from webhooks.cluster import last_good
+from webhooks.errors import FileError
+from webhooks.manifests import files
+from webhooks.messages import logs
+from webhooks.policy import Policy, loading
+from webhooks.policy.loading import Text
+from webhooks.policy.objects import Resolution, Stored, resolve
+from webhooks.sections import policy_of
+from webhooks.server.metrics import Metrics
+
+POLL_SECONDS = 0.5
+
+
+async def _nothing(_: Policy) -> None:
+    pass
+
+
+class CurrentPolicy:
+    def __init__(self, paths: Sequence[str], metrics: Metrics, kept: bytes | None = None) -> None:
+        """`kept` is the last good policy, which stands in for files that do not load."""
+        self._paths, self._metrics = paths, metrics
+        # It is called with each new policy before that is used.
+        self.prepare: Callable[[Policy], Awaitable[object]] = _nothing
+        # Why the files are not the policy in use.
+        self.refusal: FileError | None = None
+        self.objects: list[Stored] = []
+        self._listeners: list[asyncio.Event] = []
+        self._warned: set[str] = set()
+        self._changing = asyncio.Lock()
+        self._handled = self._read()
+        try:
+            base, self.in_use = self._parsed(self._handled)
+        except FileError as error:
+            if not kept:
+                raise
+            base, self.in_use = self._parsed([Text(last_good.NAME, kept)])
+            self._refuse(error)
+        self._use(Resolution(base), base)
+
+    def changes(self) -> asyncio.Event:
+        """An event that is set whenever the policy or the refusal changes."""
+        self._listeners.append(asyncio.Event())
+        return self._listeners[-1]
+
+    def _read(self) -> list[Text] | tuple[str, str]:
+        """The files, or else which of them cannot be read and why."""
+        try:
+            return loading.read(self._paths)
+        except FileError as error:
+            return error.file, error.cause
+
+    def _parsed(self, texts: list[Text] | tuple[str, str]) -> tuple[Policy, bytes]:
+        if isinstance(texts, tuple):
+            raise FileError(texts[0], None, texts[1])
+        policy = policy_of(texts)
+        return policy, loading.as_one_file(texts, policy)
+
+    def _use(self, resolution: Resolution, policy: Policy) -> None:
+        self.resolution, self.policy = resolution, policy
+        self._metrics.policy_current.set(self.refusal is None)
+        self._metrics.show_exceptions(policy)
+        warnings = {str(policy.origins.locate(each)) for each in policy.warnings()}
+        for each in sorted(warnings - self._warned):
+            logs.write(logs.Level.WARNING, "policy loaded with a warning", warning=each)
+        self._warned = warnings
+
+    def _refuse(self, error: FileError) -> None:
+        self.refusal = error
+        self._metrics.policy_current.set(0)
+        self._metrics.policy_reload_failures.inc()
+        logs.write(logs.Level.ERROR, "policy refused; keeping the last good one", error=str(error))
+
+    def _tell(self) -> None:
+        for listener in self._listeners:
+            listener.set()
+
+    async def follow(self) -> None:
+        """Polls, because a kubelet swaps a ConfigMap in by symlink, where file notifications are fragile."""
+        previous = self._handled
+        while files.STDIN not in self._paths:
+            await asyncio.sleep(POLL_SECONDS)
+            texts = self._read()
+            # Half of a file that is being written may be a valid policy with rules missing.
+            if texts == previous and texts != self._handled:
+                self._handled = texts
+                async with self._changing:
+                    await self._reload(texts)
+                self._tell()
+            previous = texts
+
+    async def _reload(self, texts: list[Text] | tuple[str, str]) -> None:
+        try:
+            # A thousand rules take long enough to be felt by reviews.
+            base, data = await asyncio.to_thread(self._parsed, texts)
+        except FileError as error:
+            self._refuse(error)
+            return
+        is_new = data != self.in_use
+        await self._compose(base if is_new else self.resolution.base, self.objects)
+        self.in_use, self.refusal = data, None
+        self._metrics.policy_current.set(1)
+        if is_new:
+            logs.write(logs.Level.INFO, "policy reloaded", file=", ".join(self._paths))
+
+    async def take(self, objects: Iterable[Stored]) -> None:
+        async with self._changing:
+            before = self.policy
+            await self._compose(self.resolution.base, list(objects))
+        if self.policy is not before:
+            logs.write(logs.Level.INFO, "policy objects changed", policy=self.policy.digest)
+            self._tell()
+
+    async def _compose(self, base: Policy, objects: list[Stored]) -> None:
+        before, found = self.resolution, await asyncio.to_thread(resolve, base, objects)
+        if base is before.base and found.in_force == before.in_force:
+            self.resolution = found
+        else:
+            policy = await asyncio.to_thread(found.policy)
+            await self.prepare(policy)
+            self._use(found, policy)
+        self.objects = objects
+        self._metrics.refused_objects.set(len(found.refusals))
+        for key, errors in found.refusals.items():
+            if list(map(str, errors)) != list(map(str, before.refusals.get(key, ()))):
+                logs.write(logs.Level.ERROR, "policy object refused", error=str(errors[0]))

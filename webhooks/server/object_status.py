@@ -1,0 +1,99 @@
+"""The part that writes the conditions of Policy and PolicyException objects.
+
+One replica writes, and only what all of them agree on, so that two never undo each other.
+"""
+
+import asyncio
+import contextlib
+import hashlib
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from webhooks.cluster.client import Api, ignoring
+from webhooks.cluster.configurations import registrar
+from webhooks.cluster.replicas import RENEW_SECONDS, Roll
+from webhooks.cluster.retry import repeat
+from webhooks.errors import UserError
+from webhooks.kube import kinds
+from webhooks.messages.text import shortened
+from webhooks.policy.objects import Condition, Resolution, Status, Stored
+from webhooks.server.current_policy import CurrentPolicy
+from webhooks.server.parts import Part
+
+_KINDS = {each.name: each for each in kinds.POLICY_KINDS}
+# How often to look while a status waits for another replica, and how long an API server gets to read a registration.
+_WAITING_SECONDS, _UPTAKE_SECONDS = 0.2, 0.3
+_WRITES_AT_ONCE, _WRITES_IN_A_TURN = 8, 200
+
+
+def _status(stored: Stored, resolution: Resolution, is_paused: bool) -> Status:
+    part, refusals, generation = (
+        resolution.in_force.get(stored.key),
+        resolution.refusals.get(stored.key),
+        stored.metadata.generation,
+    )
+    accepted, ready = ("True", "Accepted", ""), ("True", "InForce", "Every replica judges by it")
+    if refusals:
+        effect = "Its last accepted version stays in force" if part else "It has no effect"
+        accepted = "False", "Invalid", shortened("; ".join(each.cause for each in refusals), 2000)
+        ready = "False", "NotAccepted", effect
+    elif is_paused:
+        ready = "False", "Paused", "No webhook is registered. `kube-admit register` resumes"
+    elif part and part.kind is kinds.POLICY_EXCEPTION and part.exceptions[0].ends <= time.time():
+        ready = "False", "Expired", f"It lapsed on {part.exceptions[0].expires}, and can be deleted"
+    since = {(each.type, each.status): each.last_transition_time for each in stored.status.conditions}
+    now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    conditions = [
+        Condition(name, status, reason, message, generation, since.get((name, status), now))
+        for name, (status, reason, message) in (("Accepted", accepted), ("Ready", ready))
+    ]
+    rules = sum(len(each.all_rules) for each in part.policy.sections) if part else 0
+    return Status(generation, conditions, stored.status.accepted if refusals else stored.text, rules)
+
+
+class ObjectStatus(Part):
+    def __init__(self, api: Api, namespace: str, policy: CurrentPolicy, registration: Callable[[], str]) -> None:
+        """`registration` gives the state of the webhooks for the policy in use."""
+        self._api, self._namespace, self._policy, self._registration = api, namespace, policy, registration
+        self._roll, self.wake = Roll(api, namespace), policy.changes()
+        self._agreed: tuple[str, float] = "", 0
+
+    async def start(self) -> None:
+        """The others must know of us before we answer a review."""
+        await registrar.ensure_namespace(self._api, self._namespace)
+        await self._roll.say("starting")
+
+    async def run(self) -> None:
+        await repeat("writing the status of policy objects", self._keep, self.wake)
+
+    async def stop(self) -> None:
+        with contextlib.suppress(UserError, TimeoutError):
+            async with asyncio.timeout(2):
+                await self._roll.leave()
+
+    async def _keep(self) -> float:
+        policy, registration = self._policy, self._registration()
+        digest = hashlib.sha256(repr((policy.policy.digest, sorted(policy.resolution.refusals))).encode()).hexdigest()
+        state = f"{digest[:16]} {registration}"
+        wanted = ((each, _status(each, policy.resolution, registration == "paused")) for each in policy.objects)
+        due = [(each, status) for each, status in wanted if status != each.status]
+        await self._roll.say(state)
+        is_agreed, is_first = await self._roll.call()
+        if not is_agreed or registration not in ("registered", "paused"):
+            self._agreed = "", 0
+            return _WAITING_SECONDS if due else RENEW_SECONDS / 2
+        if self._agreed[0] != state:
+            self._agreed = state, time.monotonic()
+        if is_first and time.monotonic() - self._agreed[1] >= _UPTAKE_SECONDS:
+            for start in range(0, min(len(due), _WRITES_IN_A_TURN), _WRITES_AT_ONCE):
+                await asyncio.gather(*(self._write(*each) for each in due[start : start + _WRITES_AT_ONCE]))
+        return _WAITING_SECONDS if due else RENEW_SECONDS / 2
+
+    async def _write(self, stored: Stored, status: Status) -> None:
+        changes = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": stored.metadata.resource_version},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        with ignoring(404, 409):
+            await self._api.patch(_KINDS[stored.kind], stored.metadata.name, changes, subresource="status")

@@ -1,0 +1,91 @@
+"""The part that follows the cluster's Policy and PolicyException objects, and judges one that is being written."""
+
+import asyncio
+import contextlib
+import functools
+import math
+from typing import Any
+
+import msgspec
+
+from webhooks.cluster import installed
+from webhooks.cluster.client import Api, ApiError
+from webhooks.cluster.retry import Backoff, repeat
+from webhooks.cluster.watch import Watch
+from webhooks.kube import kinds
+from webhooks.kube.objects import Name
+from webhooks.messages import logs
+from webhooks.policy.objects import Key, Stored, resolve
+from webhooks.review.decision import Decision
+from webhooks.review.finding import Finding, Outcome
+from webhooks.server import wire
+from webhooks.server.current_policy import CurrentPolicy
+from webhooks.server.parts import Part
+
+# So that a burst of changes is merged a few times, and not once for each.
+_REST_SECONDS = 0.05
+_SECOND_LOOK_SECONDS = 3
+
+
+class PolicyObjects(Part):
+    def __init__(self, api: Api, policy: CurrentPolicy, seconds: int) -> None:
+        self._api, self._policy, self._changed = api, policy, asyncio.Event()
+        self._objects: dict[Key, Stored] = {}
+        self.on_taken = asyncio.Event()
+        self.watches = [
+            Watch[Any](api, kind, dict[str, Any], functools.partial(self._see, kind), seconds=seconds)
+            for kind in kinds.POLICY_KINDS
+        ]
+
+    def _see(self, kind: kinds.Kind, name: Name, value: dict[str, Any] | None) -> None:
+        if value is None:
+            self._objects.pop((kind.name, name.name), None)
+        else:
+            self._objects[kind.name, name.name] = Stored.of(value)
+        self._changed.set()
+
+    async def start(self) -> None:
+        """Half a policy is worse than no replica, so this waits for as long as it takes."""
+        backoff = Backoff(most=3)
+        for watch in self.watches:
+            while not watch.has_listed:
+                try:
+                    await watch.list()
+                except ApiError as error:
+                    why = "its CRD is missing; apply `kube-admit schema --crds`" if error.status == 404 else str(error)
+                    logs.write(
+                        logs.Level.ERROR, "not ready: cannot list policy objects", kind=watch.kind.name, error=why
+                    )
+                    await asyncio.sleep(backoff.next())
+        await self._take()
+
+    async def run(self) -> None:
+        await asyncio.gather(
+            repeat("merging policy objects", self._take, self._changed), *(each.run() for each in self.watches)
+        )
+
+    async def _take(self) -> float:
+        await self._policy.take(list(self._objects.values()))
+        self.on_taken.set()
+        await asyncio.sleep(_REST_SECONDS)
+        return math.inf
+
+    async def review(self, envelope: wire.Envelope) -> Decision:
+        try:
+            new = Stored.of(msgspec.json.decode(envelope.object, type=dict[str, Any]))
+            old = msgspec.json.decode(envelope.old_object, type=dict[str, Any] | None)
+            # Whoever labels or deletes a wrong object is not to blame for it.
+            if old and Stored.of(old).text == new.text:
+                return Decision()
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise wire.BadReview(f"request.object is malformed: {str(error)[:200]}") from None
+        base = self._policy.resolution.base
+        errors = self._policy.resolution.objections(new)
+        if errors and not new.part(new.text, type(base)).faults:
+            # One apply may have made its rule, or freed its name, a moment ago.
+            with contextlib.suppress(ApiError, TimeoutError):
+                async with asyncio.timeout(_SECOND_LOOK_SECONDS):
+                    errors = (
+                        await asyncio.to_thread(resolve, base, await installed.policy_objects(self._api))
+                    ).objections(new)
+        return Decision([Finding(each.file, "InvalidPolicy", Outcome.DENY, each.cause) for each in errors])
