@@ -98,6 +98,11 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [kube-admit-probe]
     verbs: [create, patch, delete]
+  # Deleting stays, so that they go when nativeMutations is turned off.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
+    resourceNames: [kube-admit-scheduling, kube-admit-priority]
+    verbs: [delete]
 ---
 # Source: kube-admit/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

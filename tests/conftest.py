@@ -4,7 +4,7 @@ import pytest
 import yaml
 from hypothesis import HealthCheck, settings
 
-from devcluster.client import NODE_POOLS
+from devcluster.client import NODE_POOLS, definition
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
@@ -50,6 +50,14 @@ def node_pool_definition(request):
     if given := request.config.getoption("--crds"):
         return yaml.safe_load(next(Path(given).rglob("karpenter.sh_nodepools.yaml")).read_text())
     return NODE_POOLS
+
+
+@pytest.fixture(scope="session")
+def report_definitions(request):
+    if given := request.config.getoption("--crds"):
+        return [yaml.safe_load(each.read_text()) for each in Path(given).rglob("openreports.io_*.yaml")]
+    kinds = [("Report", "reports", "Namespaced"), ("ClusterReport", "clusterreports", "Cluster")]
+    return [definition("openreports.io", kind, plural, "v1alpha1", scope=scope) for kind, plural, scope in kinds]
 
 
 @pytest.fixture(autouse=True, scope="session")

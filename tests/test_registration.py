@@ -1,9 +1,10 @@
 import pytest
 
-from tests.support.deciding import policy_of
+from tests.support.deciding import Judge, policy_of
 from webhooks.errors import UserError
+from webhooks.kube import kinds
 from webhooks.manifests.files import to_yaml
-from webhooks.registration import Options, Target, webhooks
+from webhooks.registration import Options, Target, webhooks, whole
 
 PODS = {"pods": "Fail", "workloads": "Ignore", "workload-updates": "Ignore"}
 PODS |= {"custom-workloads": "Ignore", "custom-workload-updates": "Ignore"}
@@ -50,15 +51,39 @@ def test_a_url_that_the_api_server_would_refuse_is_refused_first(url):
         Target("guard", url=url)
 
 
-def tenants(count, cap):
-    rules = [
-        {"name": f"t{each}", "match": {"namespaces": [f"t{each}"]}, "maxPod": {"cpu": cap(each)}}
-        for each in range(count)
+def guarded(count, match, cap=lambda each: 1 + each):
+    rules = [{"name": f"t{each}", "match": match(each), "maxPod": {"cpu": cap(each)}} for each in range(count)]
+    judge = Judge(to_yaml([{"requests": {"rules": rules}}]))
+    return whole.plan(judge.policy, Options(Target("guard"), "guarded"), judge.facts)
+
+
+@pytest.mark.parametrize(
+    ("count", "match", "degree"),
+    [
+        (1000, lambda each: {"namespaces": [f"t{each}"]}, None),
+        (1000, lambda each: {"namespaces": [f"t{each}-*"]}, None),
+        (100, lambda each: {"namespaceSelector": {"matchLabels": {"team": f"t{each}"}}}, None),
+        (1000, lambda each: {"namespaceSelector": {"matchLabels": {"team": f"t{each}"}}}, 1),
+        (1000, lambda each: {"namespaces": [f"t{each}"], "podSelector": {"matchLabels": {f"k{each}": "a"}}}, 3),
+    ],
+)
+def test_guards_grow_coarser_by_degrees_and_pods_never_fail_closed(count, match, degree):
+    planned = guarded(count, match)
+    _, (pods, *others) = planned.hooks.values()
+    assert (pods["failurePolicy"], planned.coarsened.get("requests", [None])[0]) == ("Ignore", degree)
+    assert len(str(others)) < 1_000_000
+
+
+def test_a_guard_is_named_for_its_rule_or_else_its_section():
+    names = [
+        guarded(count, lambda each: {"namespaces": [f"t{each}"]}).hooks[kinds.VALIDATING][-1]["name"]
+        for count in (1, 2)
     ]
-    hooks = hooks_for(to_yaml([{"requests": {"rules": rules}}]), pod_failure_policy="guarded")[1]
-    return hooks[0]["failurePolicy"], sum(hook["name"].startswith("guard-") for hook in hooks)
+    assert names == ["guard-1.requests.t0.kube-admit.io", "guard-1.requests.kube-admit.io"]
 
 
-def test_tenants_with_the_same_cap_share_a_guard_and_guards_too_many_to_store_give_way_to_failing_closed():
-    assert tenants(1000, lambda each: 1 + each % 3) == ("Ignore", 3)
-    assert tenants(1000, lambda each: 1 + each) == ("Fail", 0)
+@pytest.mark.parametrize("failure_policy", ["Ignore", "guarded"])
+def test_a_pod_that_fails_open_waits_five_seconds_in_all(failure_policy):
+    lists = hooks_for(CAP % "clamp", pod_failure_policy=failure_policy)
+    on_pods = ([hook for hook in hooks if "pods" in hook["rules"][0]["resources"]] for hooks in lists)
+    assert sum(max(hook["timeoutSeconds"] for hook in hooks) for hooks in on_pods) == 5

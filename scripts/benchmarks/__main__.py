@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import checking, latency, memory, neighbours, repository, scaling, throughput
+from benchmarks import checking, latency, memory, neighbours, repository, scaling, teams, throughput
 from benchmarks.setting import Setting
 from webhooks.cli.terminal import complain, say
 from webhooks.errors import UserError
@@ -17,6 +17,7 @@ _BENCHMARKS = {
     "scaling": scaling.measure,
     "neighbours": neighbours.measure,
     "memory": memory.measure,
+    "teams": teams.measure,
     "check": checking.measure,
     "repository": repository.measure,
 }

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import select
 import ssl
 import threading
@@ -21,6 +22,8 @@ _API_VERSIONS = {
         ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"), "admissionregistration.k8s.io/v1"
     ),
     "CustomResourceDefinition": "apiextensions.k8s.io/v1",
+    **dict.fromkeys(("Policy", "PolicyException"), "kube-admit.io/v1"),
+    **dict.fromkeys(("Report", "ClusterReport"), "openreports.io/v1alpha1"),
     "NodePool": "karpenter.sh/v1",
     "DeviceClass": "resource.k8s.io/v1",
     "PriorityClass": "scheduling.k8s.io/v1",
@@ -48,7 +51,7 @@ NODE_POOLS = definition("karpenter.sh", "NodePool", "nodepools", "v1", scope="Cl
 def path_of(kind: str, name: str = "", namespace: str = "", version: str = "") -> str:
     version = version or _API_VERSIONS.get(kind, "v1")
     scope = f"/namespaces/{namespace}" if namespace else ""
-    plural = kind.lower() + ("es" if kind.endswith("s") else "s")
+    plural = re.sub("(?<=[^aeiou])y$", "ie", kind.lower()) + ("es" if kind.endswith("s") else "s")
     return f"/{'apis' if '/' in version else 'api'}/{version}{scope}/{plural}/{name}".rstrip("/")
 
 

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 import yaml
 
+import chart_files
 import webhooks
 from devcluster.binaries import binary
 from tests.support.command import kube_admit
@@ -145,3 +146,8 @@ def test_the_values_of_a_production_chart():
     ]
     assert ["from" in each for each in objects["NetworkPolicy", "kube-admit"]["spec"]["ingress"]] == [True, False]
     assert ("ConfigMap", "kube-admit-policy") not in rendered("--set=existingPolicyConfigMap=kube-admit-policy")
+
+
+def test_the_generated_files_have_not_drifted_from_the_source():
+    written = {each.name: each.read_text() for each in chart_files.FOLDER.iterdir()}
+    assert written == chart_files.texts(), "run scripts/render-install"

@@ -10,6 +10,7 @@ from devcluster.processes import wait_for
 from devcluster.replica import Replica
 from tests.support import objects
 from tests.support.command import kube_admit
+from webhooks.manifests.files import to_yaml
 
 PROBE = {"annotations": {"kube-admit.io/probe": "test"}}
 CONFIGURATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
@@ -61,9 +62,18 @@ class Cluster(contextlib.ExitStack):
             Replica(self.home, [f"--policy={self.policy_file}", *flags], self.plane.environment, **options)
         )
 
+    def start_with(self, policy_file, *flags, url="{url}"):
+        """With the `url` of another replica, this one only stands beside it."""
+        given = [f"--policy={policy_file}"] if policy_file else []
+        replica = Replica(self.home, [*given, "--register", f"--url={url}", *flags], self.plane.environment)
+        return self.enter_context(replica).registered()
+
+    def write(self, name, *values):
+        (self.home / name).write_text(to_yaml(values))
+        return self.home / name
+
     def serve(self, policy, *flags):
-        self.write_policy(policy)
-        replica = self.start("--register", "--url={url}", *flags).registered()
+        replica = self.start_with(self.write_policy(policy), *flags)
         self.wait_until_called()
         return replica
 

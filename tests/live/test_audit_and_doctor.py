@@ -69,9 +69,12 @@ def test_audit_groups_pods_under_their_top_owner_and_writes_nothing(own_cluster)
         ("Deployment", "web", 120, ["ExceedsMaxPod", "Drifted"]),
     ]
     assert report["summary"]["byRule"]["requests/cap"] == {"denied": 2, "warned": 0}
-    assert report["summary"]["byNamespace"] == {lab: {"denied": 2, "warned": 0}, shop: {"denied": 1, "warned": 0}}
+    assert report["summary"]["byNamespace"] == {lab: {"denied": 2, "warned": 1}, shop: {"denied": 1, "warned": 0}}
     assert done.returncode == 1
-    assert yaml.safe_load(cluster.run(*audit, "-o", "yaml").stdout) == report
+    assert report["summary"]["pods"] == {"running": 123, "compliant": 0, "drifted": 122}
+    assert sum(report["summary"]["skippedBecause"].values()) == report["summary"]["skipped"] == 2
+    assert (report["cluster"]["context"], report["policy"]["sources"]) == ("local", [str(cluster.policy_file)])
+    assert yaml.safe_load(cluster.run(*audit, "-o", "yaml").stdout) | {"time": report["time"]} == report
     assert f"DENY Deployment {shop}/web  120 pods" in cluster.run(*audit).stdout
     for output in ("sarif", "junit", "github"):
         assert "requests/cap" in cluster.run(*audit, "-o", output).stdout

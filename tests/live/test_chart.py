@@ -125,6 +125,10 @@ def test_install_use_and_uninstall(audited):
 
     use_every_feature(cluster, replica)
     assert cluster.run("doctor", "--install-namespace=guard").returncode == 0
+    # The Lease is read only by a replica that has been overruled.
+    by_hand = ["--install-namespace=guard", f"--service-port={port}", "--owner-cluster-role=kube-admit"]
+    assert cluster.run("register", *by_hand, "--node-failure-policy=Fail").returncode == 0
+    wait_for(lambda: ("get", "leases", "kube-admit") in used(cluster), "a look at the Lease")
     # Kubernetes 1.34 is the first to serve DeviceClasses at v1.
     unserved = set() if client.request("GET", "/apis/resource.k8s.io/v1").ok else {("watch", "deviceclasses", None)}
     wait_for(lambda: ("watch", "nodepools", None) in used(cluster), "the watch of NodePools")

@@ -122,4 +122,4 @@ def test_doctor_warns_of_an_unseen_autoscaler_until_its_pools_are_declared(clust
     cluster.callback(cluster.client.delete, "ConfigMap", "cluster-autoscaler-status", "kube-system")
     assert "seems to add nodes" in diagnosis("fit: {}")
     declared = cluster.run("snapshot", "--pools").stdout
-    assert (yaml.safe_load(declared)["fit"]["nodePools"][0]["name"], diagnosis(declared)) == ("web", "")
+    assert (yaml.safe_load(declared)["fit"]["nodePools"][0]["name"], diagnosis(declared)[:2]) == ("web", "ok")

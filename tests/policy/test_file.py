@@ -83,7 +83,7 @@ def test_modes_are_inherited_except_by_fit():
 @pytest.mark.parametrize(("name", "matches"), [("a?[x]", True), ("a?[x]-1", True), ("ab[x]", False), ("a?x", False)])
 def test_only_the_star_is_special_in_a_glob(name, matches):
     (rule,) = policy_of('priority: {rules: [{name: a, match: {namespaces: ["a?[x]*"]}}]}').priority.rules
-    assert bool(rule.match.namespace_glob(name)) == matches
+    assert rule.match.may_select_in(name, None) == matches
 
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)

@@ -76,6 +76,21 @@ def without_warn_rules(body):
     return body
 
 
+def in_documents(rng, body):
+    """The same policy as a base and named documents, each with a mode of its own."""
+    base, named = copy.deepcopy(body), []
+    for name in (each for each in SECTIONS if "rules" in base.get(each, ())):
+        rules = base[name]["rules"]
+        for _ in range(rng.randint(0, len(rules))):
+            rule = rules.pop(0)
+            named.append(
+                manifest("Policy", f"team-{len(named):02}", mode=rule.pop("mode"), **{name: {"rules": [rule]}})
+            )
+    named += [manifest("PolicyException", each.pop("name").lower(), **each) for each in base.pop("exceptions")]
+    rng.shuffle(named)
+    return {"apiVersion": "kube-admit.io/v1", "kind": "Policy", **base}, named
+
+
 def text(body):
     return "\n".join(f"{key}: {json.dumps(value)}" for key, value in body.items())
 

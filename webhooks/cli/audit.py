@@ -15,6 +15,7 @@ from webhooks.kube import kinds
 from webhooks.kube.objects import Node
 from webhooks.messages.text import suggestion
 from webhooks.policy import Policy
+from webhooks.policy.outage import Outage, Setup
 
 if TYPE_CHECKING:
     from webhooks.cluster.client import Api
@@ -30,6 +31,9 @@ def audit(
     rule: Annotated[
         list[str] | None, Option(metavar="SECTION[/NAME]", help="Only what this rule says. Repeatable.")
     ] = None,
+    outage: options.Outage = False,
+    pod_failure_policy: options.OutagePolicy = None,
+    native_mutations: options.NativeMutations = False,
     enforce: options.Enforce = False,
     at: options.At = None,
     output: Output = "text",
@@ -47,8 +51,11 @@ def audit(
 
     only, moment = options.valid_namespace(namespace) if namespace else "", inputs.moment(at)
 
-    if write_reports and (rule or enforce or at):
-        raise UserError("--write-reports records all that is true today, so it takes no --rule, --enforce or --at")
+    if write_reports and (rule or enforce or at or outage):
+        raise UserError(
+            "--write-reports records all that is true today, so it takes no --rule, --enforce, --at or --outage"
+        )
+    inputs.check_outage_flags(outage, pod_failure_policy, native_mutations)
     failures: list[str] = []
 
     async def examine(api: "Api") -> Report:
@@ -61,7 +68,12 @@ def audit(
         known = [scope.id for section in loaded.sections for scope in (section, *section.all_rules)]
         for name in set(rule or ()) - set(known):
             raise UserError(f"--rule: the policy has no {name!r}; {suggestion(name, known)}")
-        (found,) = await audit_with(api, [loaded], install_namespace, moment, only)
+        setup = (
+            inputs.outage_setup(pod_failure_policy, native_mutations, await inputs.registered_setup(api))
+            if outage
+            else None
+        )
+        (found,) = await audit_with(api, [loaded], install_namespace, moment, only, setup)
         report = found.report(rule or (), is_partial=bool(only), cluster=api.identity)
         if write_reports:
             done, failures[:] = await reports.write(api, open_reports.bodies(report), only)
@@ -77,7 +89,12 @@ def audit(
 
 
 async def audit_with(
-    api: "Api", policies: Sequence[Policy], install_namespace: str, moment: float | None, namespace: str = ""
+    api: "Api",
+    policies: Sequence[Policy],
+    install_namespace: str,
+    moment: float | None,
+    namespace: str = "",
+    outage: Setup | None = None,
 ) -> "list[Audit]":
     """One reading of the cluster, judged by each policy. The running pods are taken to be the first one's."""
     from webhooks.cluster import inventory, live_facts
@@ -85,10 +102,13 @@ async def audit_with(
     from webhooks.dryrun.audit import Audit
 
     facts = Facts(install_namespace)
-    audits = [Audit(ApiServer(each, facts, time=moment), policies[0]) for each in policies]
+    audits = [
+        Audit(ApiServer(each, facts, time=moment, outage=Outage(each, facts, outage) if outage else None), policies[0])
+        for each in policies
+    ]
     async for fact in live_facts.readable(api, facts, lambda: {namespace} - {""}):
         facts.put(fact)
-        if isinstance(fact, Node) and not namespace:
+        if isinstance(fact, Node) and not (namespace or outage):
             for each in audits:
                 each.add_node(fact)
     inputs.tell_of_unread(facts, policies)

@@ -12,6 +12,7 @@ from webhooks.cli import inputs, options, terminal
 from webhooks.cli.reporting import Output, print_parts
 from webhooks.errors import FileError, UserError
 from webhooks.facts import DEFAULT_INSTALL_NAMESPACE
+from webhooks.policy.outage import Outage
 
 if TYPE_CHECKING:
     from webhooks.dryrun.results import Report
@@ -34,6 +35,9 @@ def check(
     stdin_name: Annotated[str | None, Option(metavar="FILE", help="What reports call standard input.")] = None,
     fix: Annotated[bool, Option("--fix", help="Write each fix into its file, then check again.")] = False,
     diff: Annotated[bool, Option("--diff", help="Print what --fix would write, and change nothing.")] = False,
+    outage: options.Outage = False,
+    pod_failure_policy: options.OutagePolicy = None,
+    native_mutations: options.NativeMutations = False,
     enforce: options.Enforce = False,
     at: options.At = None,
     output: Output = "text",
@@ -49,6 +53,7 @@ def check(
     from webhooks.dryrun.check import Check, Options, workers
     from webhooks.dryrun.results import Report
 
+    inputs.check_outage_flags(outage, pod_failure_policy, native_mutations)
     if diff and output != "text":
         raise UserError("--diff prints a patch in place of the report, so it takes no --output")
     chosen = Options(
@@ -70,6 +75,9 @@ def check(
     source, run = inputs.Cluster(cluster, live, install_namespace, kubeconfig, context), Check(paths, chosen)
     loaded, facts = source.policy_and_facts(policy, run.namespaces, enforce=enforce)
     run.use(facts)
+    if outage:
+        registered = options.with_cluster(kubeconfig, context, inputs.registered_setup) if live else None
+        run.outage = Outage(loaded, facts, inputs.outage_setup(pod_failure_policy, native_mutations, registered))
     # Parsing makes millions of short-lived objects with no cycles, and the collector would scan them again and again.
     gc.freeze()
     gc.set_threshold(50_000)

@@ -128,7 +128,7 @@ async def _grant(api: "Api", value: dict[str, Any], install_namespace: str) -> N
         raise Mistakes(errors)
     part = stored.part(stored.text, type(found.base))
     try:
-        await api.create(kind, **value)
+        await api.create(kind, **{key: each for key, each in value.items() if key != "kind"})
     except ApiError as error:
         if error.status == 409:
             raise UserError(

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from webhooks.cli import options
-from webhooks.cli.terminal import complain
+from webhooks.cli.terminal import complain, say
 from webhooks.errors import UserError
 from webhooks.facts import Facts
 from webhooks.facts.snapshot import read_snapshot
 from webhooks.kube.objects import UserInfo
 from webhooks.policy import Policy
 from webhooks.policy.exceptions import parse_time
+from webhooks.policy.outage import Setup
+from webhooks.registration import PodFailurePolicy
 from webhooks.sections import load_policy
 
 if TYPE_CHECKING:
@@ -57,6 +59,33 @@ def tell_of_unread(facts: Facts, policies: Sequence[Policy]) -> None:
     read = {kind for policy in policies for kind in policy.watches}
     if unread := ", ".join(sorted(kind.resource for kind in facts.unread & read)):
         complain(f"you may not list {unread}; what rests on them is reported as UnknownFact", "warning")
+
+
+def check_outage_flags(outage: bool, failure_policy: str | None, native: bool) -> None:
+    if (failure_policy or native) and not outage:
+        raise UserError("--pod-failure-policy and --native-mutations describe an outage, so they need --outage")
+    if native and failure_policy not in (None, "guarded"):
+        raise UserError("--native-mutations needs --pod-failure-policy=guarded")
+
+
+def outage_setup(failure_policy: PodFailurePolicy | None, native: bool, registered: Setup | None = None) -> Setup:
+    setup = registered if registered and not (failure_policy or native) else Setup(failure_policy or "guarded", native)
+    say(
+        f"Judging an outage under the failure policy {setup.failure_policy}, with{'out' * (not setup.is_native)} native mutations."
+    )
+    return setup
+
+
+async def registered_setup(api: "Api") -> Setup | None:
+    from webhooks.cluster import installed
+    from webhooks.cluster.client import ignoring
+
+    with ignoring(403):
+        return await installed.outage_setup(api)
+    complain(
+        "you may not read the webhook configurations, so it is not known which failure policy is in force", "warning"
+    )
+    return None
 
 
 def user(name: str | None, groups: list[str] | None) -> UserInfo | None:

@@ -105,6 +105,15 @@ PodFailurePolicy = Annotated[
         "[default: Fail, unless the policy only warns]",
     ),
 ]
+NativeMutations = Annotated[
+    bool,
+    Option("--native-mutations", help="With guarded: the API server patches pods itself while no replica answers."),
+]
+Outage = Annotated[bool, Option("--outage", help="Judge as if no replica answered: would each pod start?")]
+OutagePolicy = Annotated[
+    Literal["Fail", "Ignore", "guarded"] | None,
+    Option(case_sensitive=False, help="For --outage. [default: what a live cluster has registered, else guarded]"),
+]
 NodeFailurePolicy = Annotated[
     Literal["Fail", "Ignore"], Option(case_sensitive=False, help="For nodes while no replica answers.")
 ]

@@ -29,6 +29,7 @@ def lint(
     cluster: options.Snapshot = None,
     live: options.Live = False,
     at: options.At = None,
+    native_mutations: Annotated[bool, Option("--native-mutations", help="Leave out what those cure.")] = False,
     output: options.TextOrJson = "text",
     strict: options.Strict = False,
     install_namespace: options.ExemptNamespace = DEFAULT_INSTALL_NAMESPACE,
@@ -54,7 +55,11 @@ def lint(
         errors = error.each()
     else:
         facts = source.facts([loaded])
-        doubts = list(lint_policy(loaded, facts, inputs.moment(at) or time.time()))
+        doubts = [
+            each
+            for each in lint_policy(loaded, facts, inputs.moment(at) or time.time())
+            if not (native_mutations and each.is_cured_natively)
+        ]
         if live:
             doubts += options.with_cluster(kubeconfig, context, lambda api: _preemptions(api, loaded, facts))
         warnings = sorted(map(loaded.origins.locate, doubts), key=lambda each: (each.file, each.line or 0))

@@ -13,7 +13,7 @@ from webhooks.errors import UserError
 from webhooks.facts import Facts
 from webhooks.manifests.files import to_yaml
 from webhooks.policy import Policy
-from webhooks.registration import NAME, Options, Target
+from webhooks.registration import MANAGED_BY, NAME, Options, Target, native, whole
 
 DryRun = Annotated[bool, Option("--dry-run", help="Print the configurations and change nothing.")]
 
@@ -28,6 +28,7 @@ def register(
         Path | None, Option(metavar="DIR", help="Trust ca.crt from here. [default: the Secret's]")
     ] = None,
     pod_failure_policy: options.PodFailurePolicy = None,
+    native_mutations: options.NativeMutations = False,
     node_failure_policy: options.NodeFailurePolicy = "Ignore",
     owner_cluster_role: options.OwnerClusterRole = None,
     force: Annotated[bool, Option("--force", help="Register even if the API server cannot call the target.")] = False,
@@ -40,27 +41,38 @@ def register(
     from webhooks.cluster import live_facts
     from webhooks.cluster.certificates.secret import read_trust
     from webhooks.cluster.client import Api
-    from webhooks.cluster.configurations import probe, registrar
+    from webhooks.cluster.configurations import native_policies, probe, registrar
 
     target = Target(install_namespace, service, url, service_port)
-    chosen = Options(target, pod_failure_policy, node_failure_policy, owner_cluster_role, policy_objects)
+    chosen = Options(
+        target, pod_failure_policy, node_failure_policy, owner_cluster_role, policy_objects, native_mutations
+    )
     given_trust = _trust_in(cert_dir) if cert_dir else b""
 
-    def show(loaded: Policy, classes: Facts | None = None) -> None:
+    def show(loaded: Policy, classes: Facts | None = None, version: str | None = native.VERSIONS[0]) -> None:
         hooks = registration.webhooks(loaded, chosen, given_trust, classes)
-        emit(to_yaml(registration.configuration(kind, each, NAME) for kind, each in hooks.items()))
+        objects = [registration.configuration(kind, each, NAME) for kind, each in hooks.items()]
+        for name, specs in whole.plan(loaded, chosen, classes or Facts(complete=False), version).native_specs.items():
+            pairs = zip(native.kinds_at(version or ""), specs, strict=True)
+            objects += [kind.manifest(metadata={"name": name, "labels": MANAGED_BY}, spec=spec) for kind, spec in pairs]
+        emit(to_yaml(objects))
 
     async def write(api: Api) -> None:
         loaded = await inputs.given_or_installed(api, policy, install_namespace)
         classes = await live_facts.classes(api) if chosen.is_guarded else None
+        version = await native_policies.served_version(api) if native_mutations else None
         if dry_run:
-            return show(loaded, classes)
+            return show(loaded, classes, version)
         trust = given_trust or await read_trust(api, install_namespace)
         if not force and (why := await probe.why_unreachable(api, chosen, trust)):
             raise UserError(f"{target} is not ready, so nothing was registered: {why}. Start it, or pass --force")
-        hooks = registration.webhooks(loaded, chosen, b"", classes)
+        planned = whole.plan(loaded, chosen, classes or Facts(complete=False), version)
+        for section, (_, words) in planned.coarsened.items():
+            complain(f"the guards of {section} are coarsened: in an outage {words}", "warning")
+        if planned.native_refusal:
+            complain(f"there are no native mutations: {planned.native_refusal}", "warning")
         await registrar.resume(api, install_namespace)
-        if refusal := await registrar.apply(api, registrar.Wanted(loaded, chosen, hooks, trust, time.time())):
+        if refusal := await registrar.apply(api, registrar.Wanted(loaded, chosen, planned, trust, time.time())):
             complain(f"the cluster refuses webhooks on nodes, so they go unchecked: {refusal}", "warning")
         return say(f"Registered {target} in {api}.")
 

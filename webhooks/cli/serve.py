@@ -26,6 +26,7 @@ def serve(
     service: options.Service = NAME,
     service_port: options.ServicePort = 443,
     pod_failure_policy: options.PodFailurePolicy = None,
+    native_mutations: options.NativeMutations = False,
     node_failure_policy: options.NodeFailurePolicy = "Ignore",
     owner_cluster_role: options.OwnerClusterRole = None,
     cert_dir: Annotated[
@@ -67,7 +68,9 @@ def serve(
         cert_dir=cert_dir,
         client_ca=client_ca,
         register=register,
-        options=Options(target, pod_failure_policy, node_failure_policy, owner_cluster_role, policy_objects),
+        options=Options(
+            target, pod_failure_policy, node_failure_policy, owner_cluster_role, policy_objects, native_mutations
+        ),
         node_controller=node_controller,
         keep_alive=keep_alive,
         drain_seconds=drain_seconds,

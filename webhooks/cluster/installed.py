@@ -10,7 +10,8 @@ from webhooks.kube import kinds
 from webhooks.kube.objects import Struct
 from webhooks.policy import Policy
 from webhooks.policy.objects import Resolution, Stored, resolve
-from webhooks.registration import NAME, OBJECTS_HOOK
+from webhooks.policy.outage import Setup
+from webhooks.registration import GUARD_PREFIX, NAME, OBJECTS_HOOK
 from webhooks.sections import parse_policy
 
 POLICY_CONFIG_MAP = "kube-admit-policy"
@@ -78,3 +79,14 @@ async def read(api: Api, namespace: str) -> Installed:
         found = resolve(base, await policy_objects(api))
         return Installed(found.policy(), refusal, found)
     raise Unreadable(f"you may not list the Policy and PolicyException objects. {_ASK}")
+
+
+async def outage_setup(api: Api) -> Setup | None:
+    """None if no webhook on pods is registered."""
+    present = await registrar.registered(api)
+    hooks = {hook["name"]: hook for hook in present[kinds.VALIDATING].webhooks} if kinds.VALIDATING in present else {}
+    if (pods := hooks.get("pods.kube-admit.io")) is None:
+        return None
+    native = present[kinds.MUTATING].written.native if kinds.MUTATING in present else None
+    is_guarded = native is not None or any(name.startswith(GUARD_PREFIX) for name in hooks)
+    return Setup("guarded" if is_guarded else pods["failurePolicy"], bool(native))

@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import AsyncIterator, Callable
-from typing import Any, Generic, Literal, TypeVar, get_type_hints
+from typing import Any, Generic, Literal, TypeVar, get_origin, get_type_hints
 
 import aiohttp
 import msgspec
@@ -72,7 +72,7 @@ class Watch(Generic[T]):
         self._namespace, self._query, self._seconds = namespace, query or {}, seconds
         self._known: set[Name] = set()
         # A type that carries its own version, as a Node does, needs only one decoding for each heartbeat.
-        is_versioned = issubclass(get_type_hints(target).get("metadata", dict), VersionedMetadata)
+        is_versioned = not get_origin(target) and issubclass(get_type_hints(target)["metadata"], VersionedMetadata)
         self._decode_change = msgspec.json.Decoder(_Change[target]).decode if is_versioned else None  # type: ignore[valid-type]
         self.version = ""
         self._confirmed = time.monotonic()

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 
 from webhooks.cluster.client import ApiError
-from webhooks.doctor import autoscalers, end_to_end, installation, prerequisites
+from webhooks.doctor import autoscalers, end_to_end, installation, outage, prerequisites
 from webhooks.doctor.diagnosis import Diagnosis, Examination, warning
 
 CHECKS: dict[str, Callable[[Examination], AsyncIterator[Diagnosis]]] = {
@@ -11,7 +11,7 @@ CHECKS: dict[str, Callable[[Examination], AsyncIterator[Diagnosis]]] = {
     "objects": installation.objects,
     "registration": installation.registration,
     "escapes": installation.escapes,
-    "outage": installation.outage,
+    "outage": outage.outage,
     "rights": prerequisites.rights,
     "certificates": installation.certificates,
     "classes": prerequisites.classes,

@@ -91,28 +91,6 @@ def _is_optional(hook: dict[str, Any]) -> bool:
     return _is_guard(hook) or hook["name"].startswith(f"{OBJECTS_HOOK}.")
 
 
-async def outage(exam: Examination) -> AsyncIterator[Diagnosis]:
-    validating = (await registrar.registered(exam.api)).get(kinds.VALIDATING)
-    hooks = validating.webhooks if validating else []
-    guards = sum(map(_is_guard, hooks))
-    for hook in hooks:
-        name, failure_policy = hook["name"].partition(".")[0], hook["failurePolicy"]
-        if name == "node-updates":
-            yield fine(f"the failure policy for nodes is {failure_policy}")
-        elif name == "pods" and guards:
-            yield fine(
-                f"the failure policy for pods is guarded, by {plural(guards, 'guard')}: while no replica "
-                "answers, those that provably keep the rules start"
-            )
-        elif name == "pods" and failure_policy == "Fail":
-            yield fine(
-                "the failure policy for pods is Fail: while no replica answers, all are "
-                "refused. `guarded` would let good ones start"
-            )
-        elif name == "pods":
-            yield fine("the failure policy for pods is Ignore: while no replica answers, all start unchecked")
-
-
 def _coverage(hook: dict[str, Any]) -> object:
     """Not the whole namespaceSelector: some managed clusters append to it."""
     exempt = hook.get("namespaceSelector", {}).get("matchExpressions", [])[:1]

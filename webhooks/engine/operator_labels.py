@@ -38,10 +38,7 @@ def _additions(context: PodContext, rule: str) -> dict[frozenset[tuple[str, str]
     found: dict[frozenset[tuple[str, str]], Labels] = {}
     for match in _deciding(context, rule):
         context.budget.spend(1)
-        if (
-            match.pod_selector
-            and match.covers_namespace(namespace, context.facts.namespaces.get(namespace)) is not False
-        ):
+        if match.pod_selector and match.may_select_in(namespace, context.facts.namespaces.get(namespace)):
             found |= {frozenset(each.items()): each for each in match.pod_selector.overturning(labels)}
     return found
 

@@ -18,12 +18,12 @@ from webhooks.review.budget import Budget
 from webhooks.review.decision import Created
 from webhooks.review.finding import Finding, Outcome, Reason
 from webhooks.review.lookups import Lookups
+from webhooks.review.native_marks import APPLIED
 from webhooks.review.request import Request
 from webhooks.review.subjects import Subject
 from webhooks.review.trace import Trace
 
-APPLIED = "kube-admit.io/applied"
-# In the place of a rule, as the source of that annotation.
+# In the place of a rule, as the source of the annotation that names the rules.
 ANNOTATE_PODS = "annotatePods"
 
 

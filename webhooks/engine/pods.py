@@ -9,7 +9,9 @@ from webhooks.engine.passes import Review, denies, rules_behind, sources, told
 from webhooks.kube import kinds
 from webhooks.kube.fields import dotted
 from webhooks.kube.objects import Pod
+from webhooks.kube.patch import Draft
 from webhooks.policy.context import PodContext
+from webhooks.review import native_marks
 from webhooks.review.budget import OverBudget
 from webhooks.review.decision import Created, Decision, Fix, PatchRemedy
 from webhooks.review.finding import Finding, Outcome, Reason, sort_out
@@ -18,9 +20,29 @@ from webhooks.review.subjects import CustomWorkload, Earlier, Subject, subjects_
 
 # For each pod that is too large: the patch that would mend it, or None if there is none.
 Fixes = list[Fix | None]
+# In the place of a rule, as the source of the operations that take a native patch back.
+NATIVE = "nativeMutations"
 
 
 def mutate(review: Review, pod: Pod) -> Decision:
+    """A native patch is taken back first, so that while we are up the pod is always decided on as it was sent."""
+    annotations = pod.metadata.annotations
+    if not (annotations and (native_marks.SCHEDULING in annotations or native_marks.PRIORITY in annotations)):
+        return _mutate(review, pod)
+    native_marks.take_back(draft := Draft(pod), review.lookups.facts)
+    decision = _mutate(review, draft.pod)
+    if decision.violations:
+        return decision
+    undone, behind = draft.operations, [NATIVE] * len(draft.operations)
+    return replace(
+        decision,
+        patch=[*undone, *decision.patch],
+        patched=decision.patched or draft.pod,
+        sources=[*behind, *decision.sources],
+    )
+
+
+def _mutate(review: Review, pod: Pod) -> Decision:
     try:
         context = review.enforcing.begin(Subject(pod), pod, is_traced=True)
         if not review.enforcing.mutate(context):

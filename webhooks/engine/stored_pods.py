@@ -11,6 +11,7 @@ from webhooks.kube import classes, kinds
 from webhooks.kube.objects import Pod
 from webhooks.kube.patch import Draft
 from webhooks.policy import Policy
+from webhooks.review import native_marks
 from webhooks.review.budget import OverBudget
 from webhooks.review.finding import Finding, Outcome, Reason
 from webhooks.review.request import Phase, Request
@@ -24,7 +25,13 @@ def _review(pod: Pod, policy: Policy, facts: FactsView, time: float | None = Non
 
 def before_admission(passes: Passes, pod: Pod, facts: FactsView) -> Pod:
     """Without our patches, and without what the built-in plugins filled in."""
-    draft = Draft(passes.unpatched(Subject(pod)))
+    draft = Draft(pod)
+    native_marks.take_back(draft, facts)
+    if pod.spec.runtime_class_name and not draft.spec.runtime_class_name:
+        classes.unset_runtime_class(
+            draft, facts.runtime_classes.get(pod.spec.runtime_class_name, classes.NO_RUNTIME_CLASS)
+        )
+    draft = Draft(passes.unpatched(Subject(draft.pod)))
     written = draft.metadata.written
     chose_priority = not written or any(each.priority_class_name for each in written)
     name = draft.spec.priority_class_name if chose_priority else None

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-TRUE, FALSE = "true", "false"
+# Up to this many, prefixes are compared one by one. All else is one pattern, which needs no generic call to compile.
+_FEW = 2
 
 
 def quoted(text: str) -> str:
@@ -15,36 +16,19 @@ def listed(texts: Iterable[str]) -> str:
     return f"[{', '.join(map(quoted, texts))}]"
 
 
-def _joined(terms: Iterable[str], operator: str, neutral: str, decisive: str) -> str:
-    kept = [term for term in dict.fromkeys(terms) if term != neutral]
-    if decisive in kept:
-        return decisive
-    return f"({operator.join(kept)})" if len(kept) > 1 else kept[0] if kept else neutral
-
-
-def all_of(*terms: str) -> str:
-    return _joined(terms, " && ", TRUE, FALSE)
-
-
-def any_of(*terms: str) -> str:
-    return _joined(terms, " || ", FALSE, TRUE)
-
-
-def negated(term: str) -> str:
-    return {TRUE: FALSE, FALSE: TRUE}.get(term) or f"!({term})"
-
-
 def matches_any(text: str, globs: Sequence[str]) -> str:
     """Whether the expression `text` matches one of the globs, in which only `*` is special."""
-    exact = [glob for glob in globs if "*" not in glob]
-    terms = [f"{text} in {listed(exact)}"] if exact else []
-    for glob in globs:
-        first, *rest = glob.split("*")
-        if rest and not any(rest):
-            terms.append(f"{text}.startsWith({quoted(first)})" if first else TRUE)
-        elif rest:
-            parts = (
-                re.sub(r"[^A-Za-z0-9-]", lambda found: f"\\x{{{ord(found[0]):x}}}", part) for part in (first, *rest)
-            )
-            terms.append(f"{text}.matches({quoted('^' + '.*'.join(parts) + '$')})")
-    return any_of(*terms)
+    globs = list(dict.fromkeys(globs))
+    if len(globs) <= _FEW and all(glob.find("*") == len(glob) - 1 >= 0 for glob in globs):
+        return f"({' || '.join(f'{text}.startsWith({quoted(glob[:-1])})' for glob in globs)})"
+    escaped = (re.sub(r"[^A-Za-z0-9*-]", lambda found: f"\\x{{{ord(found[0]):x}}}", glob) for glob in globs)
+    return f"{text}.matches({quoted('^(?s:' + '|'.join(escaped).replace('*', '.*') + ')$')})"
+
+
+def literal(value: object) -> str:
+    """For what JSON can hold, but for fractions. The values of one map may differ in type only as `dyn`."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{quoted(key)}: dyn({literal(each)})" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(literal, value))}]"
+    return quoted(value) if isinstance(value, str) else str(value)

@@ -52,6 +52,8 @@ class Expression(Strict, frozen=True):
         return self.operator == "DoesNotExist" and not other.matches({})
 
     def __str__(self) -> str:
+        if self.operator == "In" and len(self.values) == 1:
+            return f"{self.key}={self.values[0]}"
         if self.values:
             return f"{self.key} {self.operator.lower()} ({','.join(self.values)})"
         return self.key if self.operator == "Exists" else f"!{self.key}"

@@ -1,17 +1,19 @@
 """What `runtimeClass` and `priority` have in common: a rule with a default class and the allowed ones."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 import msgspec
 
-from webhooks.kube import cel, names, pod_cel
+from webhooks.kube import names
+from webhooks.kube.conditions import Condition
+from webhooks.kube.conditions.scheduling import FieldIn
+from webhooks.kube.conditions.scope import unless
 from webhooks.kube.fields import FieldError, FieldPath
 from webhooks.kube.kinds import Kind
 from webhooks.kube.patch import Draft
 from webhooks.policy.context import PodContext
-from webhooks.policy.guard import Guard, Pods
 from webhooks.policy.rules import PodRule, Scope
 from webhooks.policy.section import NamedClass
 from webhooks.review.finding import ASK, Reason, Remedy, Unknown
@@ -87,11 +89,11 @@ class ClassField(msgspec.Struct, frozen=True):
                 if name and name != rule.default:
                     yield NamedClass(self.kind, name, ("rules", index, "allowed", position))
 
-    def guards(self, rules: Sequence[R], keeps: Callable[[R, str], str]) -> Iterator[Guard]:
-        """`keeps` is given CEL for the class's name. Only the first match applies, so each rule spares later ones."""
-        name, earlier = pod_cel.text_field(self.name), list[Pods]()
-        for rule in rules:
-            if rule.allowed is not None:
-                yield Guard(rule.id, rule.pods, f"{name} in {cel.listed(rule.allowed)}", tuple(earlier))
-            yield Guard(rule.id, rule.pods, keeps(rule, name), tuple(earlier), is_patch=True)
-            earlier.append(rule.pods)
+    def among(self, *names: str) -> Condition:
+        return FieldIn(self.name, names)
+
+
+def first_matches(rules: Sequence[R]) -> Iterator[tuple[R, Condition]]:
+    """Each rule, with the pods of which it is the first match."""
+    earlier = [each.condition for each in rules]
+    return ((rule, unless(rule.condition, earlier[:index])) for index, rule in enumerate(rules))

@@ -1,46 +1,49 @@
-"""What a section says so that the API server can tell good pods from doubtful ones while we are down."""
+"""What a section says so that the API server can act for it while we are down."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from webhooks.kube import cel
+from webhooks.kube.conditions import FALSE, TRUE, Condition
+from webhooks.kube.conditions.amounts import Measure
 from webhooks.kube.objects import Toleration
-from webhooks.kube.quantity import Amounts
-from webhooks.policy.matching import PodMatch
 
 # Beside a create, the update that can break the rule.
 Also = Literal["", "resize", "tolerations"]
 
 
 @dataclass(frozen=True)
-class Pods:
-    """Those that `match` selects and no entry of `exclude` does, and of which the CEL in `holds` is true."""
-
-    match: PodMatch | None = None
-    exclude: Sequence[PodMatch] = ()
-    holds: str = cel.TRUE
-
-
-@dataclass(frozen=True)
 class Guard:
-    """A pod in `scope` is doubtful unless `keeps` is true of it, or it is one of the `spared`."""
+    """A pod in `scope` is doubtful unless `keeps` holds of it, which it never may of a bad pod."""
 
     rule: str
-    scope: Pods = Pods()
-    # CEL that may be false of a good pod, and is never true of a bad one.
-    keeps: str = cel.FALSE
-    spared: Sequence[Pods] = ()
+    scope: Condition = TRUE
+    keeps: Condition = FALSE
     also: Also = ""
     # Whether the doubt is about a patch, which an exception stops only with skipPatch.
     is_patch: bool = False
-    # `keeps` under the caps that an exception raises, by their field.
-    keeps_raised: Callable[[Mapping[str, Amounts]], str] | None = None
+    # In the place of `keeps`: the most that the pod may have of this measure, unless an exception raises it.
+    cap: tuple[Measure, int] | None = None
+    # Other rules, an exception to which will do.
+    shared_with: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class StandingGrant:
     """Tolerations that certain pods have by right."""
 
-    pods: Pods
+    pods: Condition
     tolerations: Sequence[Toleration]
+
+
+@dataclass(frozen=True)
+class Addition:
+    """One thing that a rule gives a pod in `scope`, unless the pod or an earlier addition has settled it."""
+
+    rule: str
+    scope: Condition
+    field: Literal["runtimeClassName", "priorityClassName", "nodeSelector", "tolerations"]
+    # A class's name, a label, or a toleration.
+    value: str | tuple[str, str] | Toleration
+    # True for what a built-in plugin will add. It only keeps later additions out.
+    is_left_to_plugin: bool = False

@@ -1,215 +1,278 @@
 """Turning guards into the selectors and conditions of webhooks that fail closed.
 
-A condition cannot see a namespace's labels. So the doubtful pods are kept as a union of branches, each with
-requirements on the namespace, for a webhook's selector, and CEL for all else.
+An API server compiles a webhook's condition while pods wait, in a time that grows with the square of its size. So each
+expression is kept small, caps go into tables, and a section that is still too costly is made coarser by degrees.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from webhooks.facts import FactsView
-from webhooks.kube import cel, classes, devices, names, pod_cel
-from webhooks.kube.admission.plugins import toleration_for
+from webhooks.kube import conditions
+from webhooks.kube.conditions import FALSE, TRUE, Condition, all_of, any_of, negated, widened
+from webhooks.kube.conditions.amounts import Bounded, Measure, OverCap
+from webhooks.kube.conditions.scope import NamespaceLabelled, NamespaceNamed, names_of
 from webhooks.kube.kinds import NAMESPACE_NAME_LABEL
+from webhooks.kube.names import is_namespace
 from webhooks.kube.selectors import Expression
-from webhooks.policy import Policy
-from webhooks.policy.guard import Also, Guard, Pods, StandingGrant
-from webhooks.policy.matching import PodMatch
+from webhooks.policy import Policy, doubts
+from webhooks.policy.guard import Also, Guard
 
-# Past any of these limits fewer pods are spared, which only adds doubt.
-_MOST_BRANCHES = 16
 # The API server takes 100,000 characters in an expression, and stops one at a cost of 1,000,000.
-_MOST_CHARACTERS, _MOST_COST = 60_000, 800_000
-# What an operator and its brackets add between two terms.
-_JOINT = 16
+_MOST_CHARACTERS, _MOST_COST, _MOST_CALLS = 90_000, 800_000, 260
+# Of compiling: for the guards that one pod may meet, and for all, which a write must wait for.
+_MOST_STALL_MS, _MOST_WRITE_MS = 350, 2500
+# Each guard that a pod meets adds a quarter of a millisecond to its create.
+_MOST_MET = 24
+# etcd stores 1.5 MiB of one object. Each entry also takes two CAs and a record in managedFields.
+_MOST_BYTES, _BYTES_PER_ENTRY = 1_200_000, 3000
+_MOST_BRANCHES = 32
 
 Requirements = tuple[Expression, ...]
 
 
 @dataclass(frozen=True)
-class Entry:
-    namespaces: Requirements
-    also: Also
-    doubt: str
+class _Degree:
+    # What it means for pods while no replica answers.
+    words: str
+    # Caps within this ratio of each other count as the lowest of them.
+    rounding: float = 1
+    # Whether anything but a namespace's name can take a pod out of a rule, and put it under one.
+    spares_exactly: bool = True
+    selects_exactly: bool = True
+    # Whether what is no cap is looked at.
+    proves: bool = True
+
+
+_DEGREES = (
+    _Degree(""),
+    _Degree("a pod within 5% of its cap may wait", 1.05),
+    _Degree(
+        "a pod within a third of its cap may wait, and exclusions and exceptions count only by namespace name",
+        1.5,
+        False,
+    ),
+    _Degree(
+        "a rule counts for every pod in the namespaces that it names, or for all if it names none", 1.5, False, False
+    ),
+    _Degree("every pod waits in the namespaces that a rule other than a cap names", 4, False, False, False),
+    _Degree("every pod waits"),
+)
 
 
 @dataclass(frozen=True)
-class _Branch:
-    namespaces: Requirements = ()
-    terms: tuple[str, ...] = ()
+class Entry:
+    section: str
+    namespaces: Requirements
+    also: Also
+    doubt: Condition
+    # The rules that it may hold a pod for.
+    rules: frozenset[str] = field(compare=False, default=frozenset())
 
 
-def plan(policy: Policy, facts: FactsView) -> list[Entry]:
-    """Rules that share their selectors share an entry, since the API server pays for each condition that it runs."""
-    doubts: dict[tuple[Requirements, Also], dict[str, list[str]]] = {}
-    for guard in _guards(policy, facts):
-        for branch in _branches(guard):
-            by_keeps = doubts.setdefault((branch.namespaces, guard.also), {})
-            by_keeps.setdefault(guard.keeps, []).append(cel.all_of(*branch.terms))
-    entries = [
-        Entry(namespaces, also, doubt)
-        for (namespaces, also), by_keeps in doubts.items()
-        for doubt in _packed(list(_paired(by_keeps)))
-    ]
-    return _joined_by_name(entries)
+@dataclass(frozen=True)
+class Plan:
+    entries: list[Entry]
+    # By section, for those that had to be made coarser: the degree, from 1, and what it means.
+    coarsened: dict[str, tuple[int, str]]
+    # As the sections gave them, with the exceptions taken out.
+    guards: list[Guard]
 
 
-def _guards(policy: Policy, facts: FactsView) -> Iterator[Guard]:
-    grants = [grant for section in policy.enforcing.pod_sections for grant in section.standing_grants(facts)]
-    for name, runtime_class in sorted(facts.runtime_classes.items()):
-        pods = Pods(holds=f"{pod_cel.text_field('runtimeClassName')} == {cel.quoted(name)}")
-        grants.append(StandingGrant(pods, classes.tolerations(runtime_class)))
-    if policy.enforcing.tolerates_resources:
-        grants += [wider for grant in grants for wider in _with_resource_tolerations(grant)]
-    if policy.enforcing.names_devices:
-        # A condition cannot see which resource a DeviceClass stands for.
-        yield Guard("devices", keeps=cel.negated(pod_cel.is_requesting([f"{devices.PREFIX}*"])))
-    for section in policy.enforcing.pod_sections:
-        for guard in section.guards(facts, grants):
-            if guard.keeps != cel.TRUE:
-                yield replace(guard, spared=[*guard.spared, *_excepted(guard, section.id, policy)])
+def plan(policy: Policy, facts: FactsView) -> Plan:
+    by_section = doubts.by_section(policy, facts)
+    degrees = dict.fromkeys(by_section, 0)
+    entries = {name: _entries(name, guards, 0) for name, guards in by_section.items()}
+    while _load([each for listed in entries.values() for each in listed]) > 1:
+        worst = max(
+            (name for name in entries if degrees[name] < len(_DEGREES) - 1), key=lambda name: _load(entries[name])
+        )
+        degrees[worst] += 1
+        entries[worst] = _entries(worst, by_section[worst], degrees[worst])
+    return Plan(
+        [each for listed in entries.values() for each in listed],
+        {name: (degree, _DEGREES[degree].words) for name, degree in degrees.items() if degree},
+        [each for guards in by_section.values() for each in guards],
+    )
 
 
-def _with_resource_tolerations(grant: StandingGrant) -> Iterator[StandingGrant]:
-    for key in dict.fromkeys(each.key for each in grant.tolerations if names.is_extended_resource(each.key)):
-        pods = replace(grant.pods, holds=cel.all_of(grant.pods.holds, pod_cel.is_requesting([key])))
-        yield StandingGrant(pods, [*grant.tolerations, toleration_for(key)])
+def _load(entries: Sequence[Entry]) -> float:
+    """The share that they take of whichever limit is nearest."""
+    if not all(_is_affordable(each.doubt) for each in entries):
+        return math.inf
+
+    def most_met(amounts: Iterable[float]) -> float:
+        """A namespace has one value for each label."""
+        by_value: dict[str, Counter[str]] = {}
+        for entry, amount in zip(entries, amounts, strict=True):
+            first = next((each for each in entry.namespaces if each.operator == "In"), None)
+            for value in first.values if first else [""]:
+                by_value.setdefault(first.key if first else "", Counter())[value] += math.ceil(amount)
+        return sum(max(each.values()) for each in by_value.values())
+
+    times = [each.doubt.compile_ms for each in entries]
+    size = sum(len(each.doubt.cel) + len(str(each.namespaces)) + _BYTES_PER_ENTRY for each in entries)
+    return max(
+        most_met(times) / _MOST_STALL_MS,
+        most_met([1] * len(entries)) / _MOST_MET,
+        sum(times) / _MOST_WRITE_MS,
+        size / _MOST_BYTES,
+    )
 
 
-def _excepted(guard: Guard, section: str, policy: Policy) -> Iterator[Pods]:
-    """CEL has no clock, so only an exception that never expires spares a pod. Nor are workloads traced."""
-    for exception in policy.exceptions:
-        if (
-            exception.expires != "never"
-            or exception.match.workloads
-            or not {guard.rule, section} & set(exception.rules)
-        ):
-            continue
-        if exception.raised and guard.keeps_raised:
-            yield Pods(exception.match, holds=guard.keeps_raised(exception.raised))
-        elif not exception.raised and (exception.skip_patch or not guard.is_patch):
-            yield Pods(exception.match)
+def _is_affordable(condition: Condition) -> bool:
+    """With room for what is put around the terms of a run."""
+    return (
+        condition.calls <= 2 * _MOST_CALLS and len(condition.cel) <= _MOST_CHARACTERS and condition.cost <= _MOST_COST
+    )
 
 
-def _split(match: PodMatch | None, *, names_in_selector: bool = True) -> tuple[Requirements, str]:
-    """What a match asks of the namespace's labels, and the CEL for the rest."""
-    if match is None:
-        return (), cel.TRUE
-    requirements = list(match.namespace_selector.requirements) if match.namespace_selector else []
-    terms = []
-    if match.namespaces and names_in_selector and all(map(names.is_namespace, match.namespaces)):
-        requirements.append(Expression(NAMESPACE_NAME_LABEL, "In", match.namespaces))
-    elif match.namespaces:
-        terms.append(cel.matches_any(pod_cel.NAMESPACE, match.namespaces))
-    if match.pod_selector:
-        terms += map(pod_cel.has_label, match.pod_selector.requirements)
-    if match.service_accounts:
-        terms.append(cel.matches_any(pod_cel.ACCOUNT, match.service_accounts))
-    if match.requesting:
-        terms.append(pod_cel.is_requesting(match.requesting))
-    return tuple(requirements), cel.all_of(*terms)
+def _coarser(doubt: Condition, degree: _Degree) -> Condition:
+    def kept(leaf: Condition, is_positive: bool) -> Condition:
+        is_exact = degree.selects_exactly if is_positive else degree.spares_exactly
+        return leaf if is_exact or isinstance(leaf, NamespaceNamed) else conditions.constant(is_positive)
+
+    return doubt if degree.spares_exactly else doubt.rewritten(kept)
 
 
-def _narrowed(present: Requirements, new: Expression) -> Requirements | None:
-    """None if no namespace can meet them all."""
+def _rounded(guards: Sequence[Guard], ratio: float) -> dict[tuple[Measure, int], int]:
+    lower, lowest = {}, dict[Measure, int]()
+    for measure, most in sorted({each.cap for each in guards if each.cap}, key=lambda cap: cap[1]):
+        if most * 100 > lowest.setdefault(measure, most) * round(ratio * 100):
+            lowest[measure] = most
+        lower[measure, most] = lowest[measure]
+    return lower
+
+
+@dataclass
+class _Gathered:
+    """All that is doubtful in the same namespaces."""
+
+    rules: set[str] = field(default_factory=set)
+    scopes: dict[Condition, list[Condition]] = field(default_factory=dict)
+    rows: dict[Measure, list[tuple[int, Condition]]] = field(default_factory=dict)
+
+    def terms(self) -> Iterator[Condition]:
+        for keeps, scopes in self.scopes.items():
+            yield from (all_of(any_of(*run), negated(keeps)) for run in _runs(scopes, keeps.calls))
+        for measure, rows in self.rows.items():
+            if isinstance(table := OverCap.of(measure, rows), OverCap):
+                caps = iter(most for most, _ in table.rows)
+                yield from (OverCap(measure, tuple((next(caps), each) for each in run)) for run in _runs(table.parts))
+
+
+def _entries(section: str, guards: Sequence[Guard], number: int) -> list[Entry]:
+    degree, gathered = _DEGREES[number], dict[tuple[Requirements, Also], _Gathered]()
+    if degree is _DEGREES[-1]:
+        return [Entry(section, (), also, TRUE) for also in dict.fromkeys(each.also for each in guards)]
+    rounded = _rounded(guards, degree.rounding)
+    for guard in guards:
+        scope, keeps = _coarser(guard.scope, degree), guard.keeps if degree.proves else FALSE
+        for requirements, (there, kept) in _branches(scope, keeps, by_name=not guard.cap and number < 2):
+            found = gathered.setdefault((requirements, guard.also), _Gathered())
+            found.rules.add(guard.rule)
+            if guard.cap:
+                found.rows.setdefault(guard.cap[0], []).append((rounded[guard.cap], there))
+            else:
+                found.scopes.setdefault(kept, []).append(there)
+    entries = []
+    for (requirements, also), found in gathered.items():
+        for run in _runs(list(found.terms())):
+            doubt = any_of(*run)
+            entries.append(
+                Entry(section, requirements, also, any_of(negated(Bounded.for_(doubt)), doubt), frozenset(found.rules))
+            )
+    return _joined(entries)
+
+
+def _runs(terms: Sequence[Condition], beside: int = 0) -> Iterator[list[Condition]]:
+    """The terms in order, in groups that one expression can afford."""
+    run: list[Condition] = []
+    share = beside / _MOST_CALLS
+    for term in terms:
+        own = max(
+            term.calls / _MOST_CALLS, (len(term.cel) + 32) / (_MOST_CHARACTERS * 0.8), term.cost / (_MOST_COST * 0.8)
+        )
+        if run and share + own > 1:
+            yield run
+            run, share = [], beside / _MOST_CALLS
+        run.append(term)
+        share += own
+    if run:
+        yield run
+
+
+def _narrowed(present: Requirements, new: Expression) -> Requirements:
     for index, old in enumerate(present):
-        if old.key != new.key:
-            continue
-        if old == new.opposite or old.rules_out(new) or new.rules_out(old):
-            return None
-        if old == new or old.rules_out(new.opposite):
-            return present
-        if old.operator == new.operator == "NotIn":
+        if old.key == new.key and old.operator == new.operator == "NotIn":
             merged = Expression(old.key, "NotIn", tuple(dict.fromkeys((*old.values, *new.values))))
             return (*present[:index], merged, *present[index + 1 :])
     return (*present, new)
 
 
-def _without(branch: _Branch, requirements: Requirements, holds: str) -> list[_Branch]:
-    """The branch, less the pods that meet all of these."""
-    if any(_narrowed(branch.namespaces, each) is None for each in requirements):
-        return [branch]
-    outside = (_narrowed(branch.namespaces, each.opposite) for each in requirements)
-    left = [replace(branch, namespaces=each) for each in outside if each is not None]
-    if holds != cel.TRUE:
-        left.append(replace(branch, terms=(*branch.terms, cel.negated(holds))))
-    return left
+def _given(condition: Condition, known: Expression) -> Condition:
+    def settled(leaf: Condition, _: bool) -> Condition:
+        if isinstance(leaf, NamespaceLabelled) and (asked := leaf.requirement).key == known.key:
+            if known == asked or known.rules_out(asked.opposite) or asked.opposite.rules_out(known):
+                return TRUE
+            if known == asked.opposite or known.rules_out(asked) or asked.rules_out(known):
+                return FALSE
+        return leaf
+
+    return condition.rewritten(settled)
 
 
-def _is_affordable(expression: str) -> bool:
-    return len(expression) <= _MOST_CHARACTERS and pod_cel.cost(expression) <= _MOST_COST
+def _is_label(leaf: Condition) -> bool:
+    return isinstance(leaf, NamespaceLabelled)
 
 
-def _branches(guard: Guard) -> list[_Branch]:
-    requirements, holds = _split(guard.scope.match)
-    branches = [_Branch(requirements, (holds, guard.scope.holds))]
-    for pods in (*(Pods(match) for match in guard.scope.exclude), *guard.spared):
-        if pods.match and guard.scope.match and pods.match.is_apart_from(guard.scope.match):
-            continue
-        excluded = [_split(match, names_in_selector=False) for match in pods.exclude]
-        if any(needs_labels for needs_labels, _ in excluded):
-            continue
-        # A selector makes a branch of its own, which is worth it only where no CEL is left over.
-        is_plain = pods.holds == cel.TRUE and not excluded and not (pods.match and pods.match.reads_pod)
-        requirements, holds = _split(pods.match, names_in_selector=is_plain)
-        holds = cel.all_of(holds, *(cel.negated(each) for _, each in excluded), pods.holds)
-        fewer = list(dict.fromkeys(each for branch in branches for each in _without(branch, requirements, holds)))
-        if len(fewer) <= _MOST_BRANCHES and all(_is_affordable("".join((*each.terms, guard.keeps))) for each in fewer):
-            branches = fewer
-    return branches
+def _branches(
+    scope: Condition, keeps: Condition, *, by_name: bool
+) -> list[tuple[Requirements, tuple[Condition, Condition]]]:
+    """A condition cannot see a namespace's labels, so it is split on each into webhooks with selectors.
 
-
-def _runs(terms: Sequence[str], beside: str = "") -> Iterator[list[str]]:
-    """The terms in order, in groups that one expression can afford."""
-    run: list[str] = []
-    characters, cost = len(beside), pod_cel.cost(beside)
-    for term in dict.fromkeys(terms):
-        characters, cost = characters + len(term) + _JOINT, cost + pod_cel.cost(term) + _JOINT
-        if run and (characters > _MOST_CHARACTERS or cost > _MOST_COST):
-            yield run
-            run, characters, cost = [], len(beside + term), pod_cel.cost(beside + term)
-        run.append(term)
-    yield run
-
-
-def _paired(by_keeps: dict[str, list[str]]) -> Iterator[str]:
-    """Rules with the same scopes state them once."""
-    by_scopes: dict[tuple[str, ...], list[str]] = {}
-    for keeps, scopes in by_keeps.items():
-        by_scopes.setdefault(tuple(scopes), []).append(keeps)
-    for shared, each in by_scopes.items():
-        for run in _runs(each, "".join(shared)):
-            yield from _with_keeps(shared, cel.all_of(*run))
-
-
-def _with_keeps(scopes: Sequence[str], keeps: str) -> Iterator[str]:
-    for run in _runs(scopes, keeps):
-        scope = cel.any_of(*run)
-        # What is too costly to prove stays in doubt.
-        options = (cel.all_of(scope, cel.negated(keeps)), scope, cel.TRUE)
-        yield next(filter(_is_affordable, options))
-
-
-def _packed(doubts: Sequence[str]) -> Iterator[str]:
-    for run in _runs(doubts):
-        doubt = cel.any_of(*run)
-        if doubt != cel.FALSE:
-            is_looping = pod_cel.cost(doubt) > len(doubt)
-            yield cel.any_of(cel.negated(pod_cel.bounded(doubt)), doubt) if is_looping else doubt
-
-
-def _joined_by_name(entries: Sequence[Entry]) -> list[Entry]:
-    """A thousand tenants with the same cap need one entry."""
-    joined: dict[tuple[Entry, bool], list[str]] = {}
-    for entry in entries:
-        named = next(
-            (each for each in entry.namespaces if (each.key, each.operator) == (NAMESPACE_NAME_LABEL, "In")), None
+    Past a number of them the labels that are left only add doubt.
+    """
+    first: Requirements = ()
+    if by_name and (named := names_of(scope)) and all(map(is_namespace, named.globs)):
+        first = (Expression(NAMESPACE_NAME_LABEL, "In", named.globs),)
+        scope = scope.rewritten(lambda leaf, _: TRUE if leaf == named else leaf)
+    waiting, done = [(first, (scope, keeps))], []
+    while waiting:
+        requirements, (scope, keeps) = waiting.pop(0)
+        label = next(
+            (leaf for each in (scope, keeps) for leaf in each.leaves() if isinstance(leaf, NamespaceLabelled)), None
         )
-        rest = replace(entry, namespaces=tuple(each for each in entry.namespaces if each is not named))
-        joined.setdefault((rest, named is not None), []).extend(named.values if named else ())
+        if scope is FALSE or keeps is TRUE:
+            continue
+        if label is None:
+            done.append((requirements, (scope, keeps)))
+        elif len(waiting) + len(done) >= _MOST_BRANCHES:
+            done.append((requirements, (widened(scope, _is_label), conditions.narrowed(keeps, _is_label))))
+        else:
+            for known in (label.requirement, label.requirement.opposite):
+                waiting.append((_narrowed(requirements, known), (_given(scope, known), _given(keeps, known))))
+    return done
+
+
+def _joined(entries: Sequence[Entry]) -> list[Entry]:
+    """A thousand tenants with the same doubt need one entry."""
+    joined: dict[tuple[Entry, str | None], tuple[list[str], set[str]]] = {}
+    for entry in entries:
+        first = next((each for each in entry.namespaces if each.operator == "In"), None)
+        rest = replace(entry, namespaces=tuple(each for each in entry.namespaces if each is not first))
+        values, rules = joined.setdefault((rest, first.key if first else None), ([], set()))
+        values += first.values if first else ()
+        rules |= entry.rules
     return [
-        replace(rest, namespaces=(*rest.namespaces, Expression(NAMESPACE_NAME_LABEL, "In", tuple(sorted(set(values))))))
-        if is_named
-        else rest
-        for (rest, is_named), values in joined.items()
+        replace(
+            rest,
+            rules=frozenset(rules),
+            namespaces=(Expression(key, "In", tuple(sorted(set(values)))), *rest.namespaces)
+            if key
+            else rest.namespaces,
+        )
+        for (rest, key), (values, rules) in joined.items()
     ]

@@ -9,6 +9,7 @@ from webhooks.facts import FactsView
 from webhooks.facts.karpenter import shape_of_pool
 from webhooks.facts.transient_taints import TransientTaints
 from webhooks.kube import kinds, owners
+from webhooks.kube.conditions.scope import are_apart
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.objects import Taint
 from webhooks.kube.quantity import ONE, is_bytes, milli
@@ -73,7 +74,7 @@ def _why_idle(exception: PolicyException, name: str, policy: Policy) -> str | No
     rules = [each for each in scopes if isinstance(each, PodRule)]
     if len(rules) < len(scopes):
         return None
-    rules = [each for each in rules if not (each.match and each.match.is_apart_from(exception.match))]
+    rules = [each for each in rules if not are_apart(each.condition, exception.match.condition)]
     if not rules:
         return "that is about no pod in these namespaces"
     if exception.skip_patch or any(each.is_eased_by(exception.raised) for each in rules):
@@ -139,7 +140,7 @@ def _shadowed(section: PodSection, enforced: frozenset[str]) -> Iterator[PolicyW
 
 def _about_match(path: FieldPath, match: PodMatch, facts: FactsView) -> Iterator[PolicyWarning]:
     is_known = match.narrows_namespaces and facts.has_every(kinds.NAMESPACE)
-    if is_known and not any(match.covers_namespace(name, labels) for name, labels in facts.namespaces.items()):
+    if is_known and not any(match.may_select_in(name, labels) for name, labels in facts.namespaces.items()):
         yield PolicyWarning(
             path, "matches no namespace in the cluster", "Check its spelling, unless one is yet to be made"
         )

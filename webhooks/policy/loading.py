@@ -103,7 +103,9 @@ def parse(texts: Sequence[Text], target: type[Policy]) -> Policy:
                     FileError(text.file, each.line, f"{dotted(each.path)}: duplicate key")
                     for each in document.duplicates
                 ]
-    if texts and not (parts or faults):
+    if not texts:
+        parts.append(Part("the empty base", kinds.POLICY.manifest(), target))
+    if not (parts or faults):
         raise FileError(os.path.dirname(texts[0].file) or texts[0].file, None, "there is no Policy in it")
     ledger, known = merging.Ledger(), merging.pod_rules(parts)
     for part in parts:
@@ -120,4 +122,4 @@ def parse(texts: Sequence[Text], target: type[Policy]) -> Policy:
 def as_one_file(texts: Sequence[Text], policy: Policy) -> bytes:
     if len(texts) == 1 and not texts[0].is_in_folder:
         return texts[0].data
-    return files.to_yaml([each.value for each in policy.origins.parts] or [kinds.POLICY.manifest()]).encode()
+    return files.to_yaml([each.value for each in policy.origins.parts]).encode()

@@ -10,6 +10,7 @@ class PolicyWarning(Struct, frozen=True):
     path: FieldPath
     problem: str
     remedy: str
+    is_cured_natively: bool = False
 
     def __str__(self) -> str:
         return f"{dotted(self.path)}: {self.problem}. {self.remedy}"

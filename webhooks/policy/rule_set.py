@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from webhooks.kube.admission.plugins import EXTENDED_RESOURCE_TOLERATION
+from webhooks.kube.conditions import FALSE, TRUE
 from webhooks.kube.objects import Labels
 from webhooks.kube.selectors import compile_globs
 from webhooks.policy.api_server import ApiServerSettings
@@ -85,7 +86,7 @@ class RuleSet:
         found: dict[str, list[tuple[PodRule, bool]]] = {}
         for section in self.pod_sections:
             rules = (rule for rule in section.all_rules if isinstance(rule, PodRule))
-            verdicts = ((rule, rule.selects_all_in(namespace, labels)) for rule in rules)
-            found[section.id] = [(rule, bool(verdict)) for rule, verdict in verdicts if verdict is not False]
+            left = ((rule, rule.condition.in_namespace(namespace, labels)) for rule in rules)
+            found[section.id] = [(rule, each is TRUE) for rule, each in left if each is not FALSE]
         key = tuple((rule.id, is_settled) for pairs in found.values() for rule, is_settled in pairs)
         return self._distinct.setdefault(key, found)

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import ClassVar, Literal
 
+from webhooks.kube.conditions import TRUE, Condition, all_of, any_of, negated
 from webhooks.kube.fields import FieldError
-from webhooks.kube.objects import Labels
 from webhooks.kube.quantity import Amounts
 from webhooks.messages.text import one_line
-from webhooks.policy.guard import Pods
 from webhooks.policy.matching import Compiled, PodMatch
 from webhooks.policy.values import check_label
 from webhooks.review.pod_view import PodView
@@ -73,10 +72,18 @@ class ExcludingRule(Rule, frozen=True):
         """Whether an exception that raises these caps, or none, could make a difference to what it denies."""
         return True
 
+    @cached_property
+    def not_excluded(self) -> Condition:
+        return negated(any_of(*(match.condition for match in self.exclude)))
+
+    @cached_property
+    def condition(self) -> Condition:
+        """The pods that it is about."""
+        return self.not_excluded
+
     def selects(self, pod: PodView) -> bool | None:
         """None when the answer rests on namespace labels that cannot be known."""
-        excluded = [match.selects(pod) for match in self.exclude]
-        return False if any(excluded) else None if None in excluded else True
+        return self.condition.holds(pod)
 
     def why(self, pod: PodView) -> str:
         for match in self.exclude:
@@ -88,9 +95,9 @@ class ExcludingRule(Rule, frozen=True):
 class PodRule(ExcludingRule, frozen=True):
     match: PodMatch | None = None
 
-    @property
-    def pods(self) -> Pods:
-        return Pods(self.match, self.exclude)
+    @cached_property
+    def condition(self) -> Condition:
+        return all_of(self.match.condition if self.match else TRUE, self.not_excluded)
 
     def matches(self) -> Iterator[PodMatch]:
         return filter(None, (self.match, *self.exclude))
@@ -99,21 +106,7 @@ class PodRule(ExcludingRule, frozen=True):
     def reads_pod(self) -> bool:
         return any(match.reads_pod for match in self.matches())
 
-    def selects(self, pod: PodView) -> bool | None:
-        matched = True if self.match is None else self.match.selects(pod)
-        if matched is False or not self.exclude:
-            return matched
-        return super().selects(pod) and matched
-
     def why(self, pod: PodView) -> str:
-        if self.match and (not self.match.selects(pod) or super().selects(pod)):
+        if self.match and (not self.match.selects(pod) or self.not_excluded.holds(pod)):
             return self.match.why(pod)
         return super().why(pod)
-
-    def selects_all_in(self, namespace: str, labels: Labels | None) -> bool | None:
-        """False if it selects no pod there, and None if that depends on more than is given here."""
-        covered = True if self.match is None else self.match.covers_namespace(namespace, labels)
-        if not covered:
-            return covered
-        may_exclude = any(match.covers_namespace(namespace, labels) is not False for match in self.exclude)
-        return None if may_exclude or (self.match and self.match.reads_pod) else True

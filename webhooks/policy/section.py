@@ -12,10 +12,11 @@ from msgspec.structs import replace
 from webhooks.facts import FactsView
 from webhooks.facts.shape import Shape
 from webhooks.kube import kinds
+from webhooks.kube.conditions import TRUE
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.objects import Node, Struct, Taint, UserInfo
 from webhooks.policy.context import Grant, NodeContext, PodContext
-from webhooks.policy.guard import Guard, Pods, StandingGrant
+from webhooks.policy.guard import Addition, Guard, StandingGrant
 from webhooks.policy.policy_warning import PolicyWarning
 from webhooks.policy.rules import PodRule, Rule, Scope
 from webhooks.policy.values import check_unique
@@ -162,10 +163,14 @@ class PodSection(Section, frozen=True):
         """The same for any pod, for the guards."""
         return ()
 
+    def additions(self, facts: FactsView) -> Iterable[Addition]:
+        """What `mutate` does, in its order, for the API server to do natively. What is left out waits for us."""
+        return ()
+
     def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterable[Guard]:
         """Which pods must wait for us in a guarded outage. Unless a section says, all that its rules are about."""
         for scope in self.scopes:
-            pods = scope.pods if isinstance(scope, PodRule) else Pods()
+            pods = scope.condition if isinstance(scope, PodRule) else TRUE
             yield Guard(scope.id, pods, also="resize" if self.coverage.resizes else "")
 
 

@@ -55,7 +55,7 @@ priority:
   #   - name: batch
   #     match: {namespaces: ["batch-*"]}
   #     default: low
-  #     allowed: [low, normal]
+  #     allowed: [low, normal, ""]
 
 # Cap what a pod may request, counted as the scheduler counts it. Every matching rule applies.
 requests:

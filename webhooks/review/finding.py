@@ -35,6 +35,7 @@ class Reason(enum.StrEnum):
     WOULD_PATCH = "WouldPatch"
     WOULD_ALLOW = "WouldAllow"
     PATCH_MISSING = "PatchMissing"
+    NEEDS_SERVER = "NeedsServer"
     DRIFTED = "Drifted"
     UNKNOWN_FACT = "UnknownFact"
     UNKNOWN_KIND = "UnknownKind"

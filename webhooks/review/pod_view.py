@@ -1,8 +1,8 @@
 """What can be read of the pod under review."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from webhooks.kube import devices, kinds, resources
+from webhooks.kube import devices, kinds, owners, resources
 from webhooks.kube.objects import Labels, LimitRange, PodSpec
 from webhooks.kube.patch import Draft
 from webhooks.kube.quantity import Amounts
@@ -17,6 +17,7 @@ class PodView:
 
     def __init__(self, request: Request, lookups: Lookups, subject: Subject, draft: Draft) -> None:
         self.request = request
+        self.namespace = request.namespace
         self.lookups = lookups
         self.facts = lookups.facts
         self.subject = subject
@@ -70,6 +71,10 @@ class PodView:
             if name.startswith(devices.PREFIX) and name.removeprefix(devices.PREFIX) not in classes:
                 return Unknown(f"DeviceClass {name.removeprefix(devices.PREFIX)}", ("spec", "containers"))
         return None
+
+    def workloads(self) -> Iterable[tuple[str, str]]:
+        own = self.request.object.metadata
+        return [(self.request.kind.name, own.name)] if self.is_template else owners.workloads_of(own)
 
     def namespace_labels(self) -> Labels | None:
         return self.lookups.namespace_labels(self.request.namespace)

@@ -4,19 +4,22 @@ Reads spec.nodeSelector and tolerations, and its own annotation.
 """
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import msgspec
 
 from webhooks.facts import FactsView
-from webhooks.kube import cel, classes, kinds, names, pod_cel
+from webhooks.kube import classes, kinds, names
+from webhooks.kube.conditions import Condition, all_of, any_of, negated
+from webhooks.kube.conditions.scheduling import SelectsNodes, Tolerates
 from webhooks.kube.fields import FieldError
 from webhooks.kube.objects import Labels, PodSpec, Struct, Toleration
 from webhooks.kube.patch import Draft
 from webhooks.kube.tolerations import uncovered
 from webhooks.policy.context import Grant, PodContext
-from webhooks.policy.guard import Guard, StandingGrant
+from webhooks.policy.guard import Addition, Guard, StandingGrant
 from webhooks.policy.policy_warning import PolicyWarning
 from webhooks.policy.rules import PodRule
 from webhooks.policy.section import PodSection
@@ -136,13 +139,18 @@ class Placement(PodSection, frozen=True):
             yield Grant(unknown=context.unknown_labels)
 
     def standing_grants(self, facts: FactsView) -> Iterator[StandingGrant]:
-        return (StandingGrant(rule.pods, rule.brought) for rule in self.rules)
+        return (StandingGrant(rule.condition, rule.brought) for rule in self.rules)
 
     def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterator[Guard]:
         for rule in self.rules:
-            labels = (pod_cel.selects_node_label(key, value) for key, value in rule.node_selector.items())
-            keeps = cel.all_of(*labels, *map(pod_cel.has_toleration, rule.brought))
-            yield Guard(rule.id, rule.pods, keeps, is_patch=True)
+            has_patch = all_of(*map(SelectsNodes, rule.node_selector), *map(Tolerates, rule.brought))
+            yield Guard(rule.id, rule.condition, has_patch, is_patch=True)
+            yield Guard(rule.id, rule.condition, all_of(*itertools.starmap(_agrees, rule.node_selector.items())))
+
+    def additions(self, facts: FactsView) -> Iterator[Addition]:
+        for rule in self.rules:
+            yield from (Addition(rule.id, rule.condition, "nodeSelector", each) for each in rule.node_selector.items())
+            yield from (Addition(rule.id, rule.condition, "tolerations", each) for each in rule.brought)
 
     def lint(self, facts: FactsView) -> Iterator[PolicyWarning]:
         for index, rule in enumerate(self.rules):
@@ -159,6 +167,10 @@ class Placement(PodSection, frozen=True):
             if is_known and not facts.node_index.selected(PodSpec(node_selector=rule.node_selector)):
                 remedy = "Check its spelling, unless the pool has scaled to zero"
                 yield PolicyWarning(("rules", index, "nodeSelector"), "matches no node in the cluster", remedy)
+
+
+def _agrees(key: str, value: str) -> Condition:
+    return any_of(SelectsNodes(key, value), negated(SelectsNodes(key)))
 
 
 def _report_conflicts(context: PodContext, rule: PlacementRule, matching: list[PlacementRule]) -> None:

@@ -6,11 +6,14 @@ Reads spec.priorityClassName, priority and preemptionPolicy, and metadata.manage
 from collections.abc import Iterator, Mapping, Sequence
 
 from webhooks.facts import FactsView
-from webhooks.kube import cel, classes, kinds
+from webhooks.kube import classes, kinds
+from webhooks.kube.conditions import Condition, all_of, any_of, negated
+from webhooks.kube.conditions.scheduling import InGang, TypedPriority
 from webhooks.kube.quantity import Amounts
-from webhooks.policy.class_choice import ClassField, ClassRule
+from webhooks.policy.class_choice import ClassField, ClassRule, first_matches
 from webhooks.policy.context import PodContext
-from webhooks.policy.guard import Guard, StandingGrant
+from webhooks.policy.guard import Addition, Guard, StandingGrant
+from webhooks.policy.policy_warning import PolicyWarning
 from webhooks.policy.rules import Scope
 from webhooks.policy.section import NamedClass, PodSection
 from webhooks.review.finding import Reason, Unknown
@@ -83,14 +86,30 @@ class Priority(PodSection, frozen=True):
             context.cannot_tell(rule, Unknown("the cluster's globalDefault PriorityClass", _FIELD.path))
 
     def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterator[Guard]:
-        def keeps(rule: PriorityRule, name: str) -> str:
-            """A pod starts without its default, unless we would have denied it because that class is missing."""
-            if not rule.default or rule.default in facts.priority_classes or not facts.has_every(kinds.PRIORITY_CLASS):
-                return cel.TRUE
-            unchosen = ["", *([facts.global_default.metadata.name] if facts.global_default else [])]
-            return cel.negated(f"{name} in {cel.listed(unchosen)}")
+        """A pod starts without its default, unless `allowed` forbids that or the class is missing."""
+        unchosen, is_known = _unchosen(facts), facts.has_every(kinds.PRIORITY_CLASS)
+        missing = {each.default for each in self.rules if each.default and is_known} - facts.priority_classes.keys()
+        for rule, pods in first_matches(self.rules) if missing or any(each.allowed for each in self.rules) else ():
+            if rule.allowed is not None:
+                may_go_without = [all_of(unchosen, negated(InGang()))] * bool(rule.default and "" in rule.allowed)
+                yield Guard(rule.id, pods, any_of(_FIELD.among(*rule.allowed), *may_go_without))
+            if rule.default in missing:
+                yield Guard(rule.id, pods, negated(unchosen), is_patch=True)
 
-        return _FIELD.guards(self.rules, keeps)
+    def additions(self, facts: FactsView) -> Iterator[Addition]:
+        for rule, pods in first_matches(self.rules):
+            if rule.default:
+                yield Addition(
+                    rule.id, all_of(pods, _unchosen(facts), negated(InGang())), "priorityClassName", rule.default
+                )
+
+    def lint(self, facts: FactsView) -> Iterator[PolicyWarning]:
+        plain = {"", facts.global_default.metadata.name if facts.global_default else ""}
+        for index, rule in enumerate(self.rules):
+            if rule.default and rule.allowed and plain.isdisjoint(rule.allowed):
+                problem = "makes every pod that names no class wait for us in a guarded outage"
+                remedy = 'Add "" to it, which changes nothing while we are up, or use native mutations'
+                yield PolicyWarning(("rules", index, "allowed"), problem, remedy, is_cured_natively=True)
 
     def named_classes(self) -> Iterator[NamedClass]:
         return _FIELD.named_by(self.rules)
@@ -99,6 +118,15 @@ class Priority(PodSection, frozen=True):
         rule, name = context.first(self), context.draft.spec.priority_class_name
         if rule and name and name == rule.default and not _was_typed(context):
             context.draft.set(priority_class_name=None, priority=None, preemption_policy=None)
+
+
+def _unchosen(facts: FactsView) -> Condition:
+    """The pods for which `_chosen_name` is empty."""
+    filled_in = facts.global_default
+    return any_of(
+        _FIELD.among(""),
+        *([all_of(_FIELD.among(filled_in.metadata.name), negated(TypedPriority()))] if filled_in else []),
+    )
 
 
 def _was_typed(context: PodContext) -> bool:

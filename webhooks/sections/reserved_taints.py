@@ -11,15 +11,18 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from webhooks.facts import FactsView
-from webhooks.kube import cel, classes, kinds, names, pod_cel, workloads
+from webhooks.kube import classes, kinds, names, workloads
 from webhooks.kube.admission.defaulting import DEFAULT_TOLERATIONS
 from webhooks.kube.admission.plugins import EXTENDED_RESOURCE_TOLERATION, resource_tolerations, toleration_for
+from webhooks.kube.conditions import all_of, any_of, negated
+from webhooks.kube.conditions.scheduling import FieldIn, ToleratesOnlyAsGranted
+from webhooks.kube.conditions.scope import IS_CREATE, unless
 from webhooks.kube.fields import FieldError, FieldPath
 from webhooks.kube.objects import Struct, Toleration
 from webhooks.kube.patch import Draft
 from webhooks.kube.tolerations import covers, seconds_of, tolerates
 from webhooks.policy.context import Grant, PodContext
-from webhooks.policy.guard import Guard, Pods, StandingGrant
+from webhooks.policy.guard import Guard, StandingGrant
 from webhooks.policy.matching import PodMatch
 from webhooks.policy.policy_warning import PolicyWarning
 from webhooks.policy.rules import ExcludingRule
@@ -102,19 +105,22 @@ class ReservedTaints(PodSection, frozen=True):
                 _check_key(context, self.by_key[key], grants)
 
     def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterator[Guard]:
-        is_scheduled = cel.any_of("request.operation != 'CREATE'", f"{pod_cel.text_field('nodeName')} == ''")
+        # A condition cannot see the taints of the node that a pod names.
+        is_scheduled = any_of(negated(IS_CREATE), FieldIn("nodeName", ("",)))
+        granted = [(each, grant.pods) for grant in grants for each in grant.tolerations]
         for key, rules in self.by_key.items():
-            spared = [Pods(rule.allow, rule.exclude) for rule in rules if rule.allow]
-            for grant in grants:
-                if any(each.key in (key, "") for each in grant.tolerations):
-                    holds = cel.all_of(
-                        grant.pods.holds, is_scheduled, pod_cel.tolerates_key_only_as(key, grant.tolerations)
-                    )
-                    spared.append(Pods(grant.pods.match, grant.pods.exclude, holds))
-            # A condition cannot see the taints of the node that a pod names.
-            keeps = cel.all_of(is_scheduled, pod_cel.tolerates_key_only_as(key, ()))
-            for rule in rules:
-                yield Guard(rule.id, Pods(exclude=rule.exclude), keeps, spared, also="tolerations")
+            keeps = all_of(is_scheduled, ToleratesOnlyAsGranted.of(key, granted))
+            allowed = [all_of(rule.allow.condition, rule.condition) for rule in rules if rule.allow]
+            pods = unless(any_of(*(rule.condition for rule in rules)), allowed)
+            # An exception lifts nothing of a rule that excludes the pod.
+            shared = [rule.id for rule in rules if not rule.exclude]
+            if len(shared) == len(rules):
+                yield Guard(rules[0].id, pods, keeps, "tolerations", shared_with=shared[1:])
+            else:
+                yield from (
+                    Guard(rule.id, all_of(rule.condition, pods), keeps, "tolerations", shared_with=shared)
+                    for rule in rules
+                )
 
     def expected_taints(self) -> Iterator[tuple[FieldPath, str]]:
         return ((("rules", index, "key"), rule.key) for index, rule in enumerate(self.rules))

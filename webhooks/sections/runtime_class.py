@@ -7,14 +7,17 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from webhooks.facts import FactsView
-from webhooks.kube import cel, classes, kinds, names, pod_cel
+from webhooks.kube import classes, kinds, names
+from webhooks.kube.conditions import TRUE, Condition, all_of, any_of, negated
+from webhooks.kube.conditions.scheduling import Tolerates
+from webhooks.kube.conditions.scope import unless
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.objects import Name, PodSpec, RuntimeClass, Toleration
 from webhooks.kube.patch import Draft
 from webhooks.kube.tolerations import uncovered
-from webhooks.policy.class_choice import ClassField, ClassRule
+from webhooks.policy.class_choice import ClassField, ClassRule, first_matches
 from webhooks.policy.context import Grant, PodContext
-from webhooks.policy.guard import Guard, Pods, StandingGrant
+from webhooks.policy.guard import Addition, Guard, StandingGrant
 from webhooks.policy.rules import Scope
 from webhooks.policy.section import NamedClass, Permit, PodSection
 from webhooks.policy.values import TolerationSpec
@@ -96,23 +99,40 @@ class RuntimeClasses(PodSection, frozen=True):
             )
             context.warn(scope, Reason.TEMPLATE_LACKS_SCHEDULING, detail, ("spec",))
 
-    def _pods_with_extras(self) -> Iterator[tuple[str, Pods, str]]:
-        """Each class that has extra tolerations, with the pods that get them and the scope that gives them."""
-        for name in self.extra_tolerations:
-            has_class = f"{pod_cel.text_field(_FIELD.name)} == {cel.quoted(name)}"
-            if self.acts_alone:
-                yield name, Pods(holds=has_class), self.id
-            else:
-                yield from ((name, Pods(rule.match, rule.exclude, has_class), rule.id) for rule in self.rules)
+    def _scopes(self) -> Iterator[tuple[RuntimeClassRule | None, str, Condition]]:
+        """Each rule, and then the section itself, with its id and the pods that it sees to."""
+        yield from ((rule, rule.id, pods) for rule, pods in first_matches(self.rules))
+        if self.acts_alone:
+            yield None, self.id, unless(TRUE, [rule.condition for rule in self.rules])
 
     def standing_grants(self, facts: FactsView) -> Iterator[StandingGrant]:
-        for name, pods, _ in self._pods_with_extras():
-            yield StandingGrant(pods, self._brought(facts.runtime_classes.get(name) or RuntimeClass(Name(name))))
+        seen_to = TRUE if self.acts_alone else any_of(*(rule.condition for rule in self.rules))
+        return (
+            StandingGrant(all_of(seen_to, _FIELD.among(name)), self._extra(name)) for name in self.extra_tolerations
+        )
 
     def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterator[Guard]:
-        yield from _FIELD.guards(self.rules, lambda rule, name: f"{name} != ''" if rule.default else cel.TRUE)
-        for name, pods, scope in self._pods_with_extras():
-            yield Guard(scope, pods, cel.all_of(*map(pod_cel.has_toleration, self._extra(name))), is_patch=True)
+        for rule, scope, pods in self._scopes():
+            if rule and rule.allowed is not None:
+                yield Guard(scope, pods, _FIELD.among(*rule.allowed))
+            if rule and rule.default:
+                yield Guard(scope, pods, negated(_FIELD.among("")), is_patch=True)
+            for name in self.extra_tolerations:
+                has_extras = all_of(*map(Tolerates, self._extra(name)))
+                yield Guard(scope, all_of(pods, _FIELD.among(name)), has_extras, is_patch=True)
+
+    def additions(self, facts: FactsView) -> Iterator[Addition]:
+        """The overhead and the nodeSelector are left to the built-in plugin, which knows the class as it is then."""
+        for rule, scope, pods in self._scopes():
+            if rule and (default := facts.runtime_classes.get(rule.default or "")):
+                unnamed = all_of(pods, _FIELD.among(""))
+                yield Addition(scope, unnamed, "runtimeClassName", default.metadata.name)
+                for label in classes.node_selector(default).items():
+                    yield Addition(scope, unnamed, "nodeSelector", label, is_left_to_plugin=True)
+                yield from (Addition(scope, unnamed, "tolerations", each) for each in self._brought(default))
+            for name in self.extra_tolerations:
+                named = all_of(pods, _FIELD.among(name))
+                yield from (Addition(scope, named, "tolerations", each) for each in self._extra(name))
 
     def named_classes(self) -> Iterator[NamedClass]:
         yield from _FIELD.named_by(self.rules)

@@ -56,6 +56,9 @@ class Metrics:
             "certificate_expiry_timestamp_seconds", "When the leaf and the CA expire.", "certificate"
         )
         self.registration = self._gauge("registration", "1 for the state of our registration.", "state")
+        self.guard_coarseness = self._gauge(
+            "guard_coarseness", "From 1 to 5, for guards that had to be coarsened.", "section"
+        )
         self.registry.register(_DroppedLogLines())
         self._cache_age = self._gauge("cache_age_seconds", "Since the API server last confirmed these facts.", "kind")
 

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+import itertools
 import time
 from collections.abc import Awaitable, Callable
 
 from webhooks import registration
 from webhooks.cluster.client import Api, ApiError
-from webhooks.cluster.configurations import fingerprint, lease, probe, registrar
+from webhooks.cluster.configurations import fingerprint, lease, native_policies, probe, registrar
 from webhooks.cluster.configurations.registrar import Configuration
 from webhooks.cluster.retry import Damper, repeat
 from webhooks.errors import UserError
@@ -16,7 +17,7 @@ from webhooks.kube import kinds
 from webhooks.kube.kinds import Kind
 from webhooks.messages import logs
 from webhooks.policy import Policy
-from webhooks.registration import Options, Webhook
+from webhooks.registration import Options, native, whole
 from webhooks.server.current_policy import CurrentPolicy
 from webhooks.server.metrics import Metrics
 from webhooks.server.named_watches import NamedWatches
@@ -30,7 +31,7 @@ _STATES = ("pending", "registered", "paused", "missing", "terminating")
 
 
 def _digest_of(present: dict[Kind, Configuration]) -> str:
-    return "-".join(each.written.digest[:16] for each in present.values())
+    return "-".join(each.written.digest[:16] + (each.written.native or "") for each in present.values())
 
 
 class RegistrationUpkeep(Part):
@@ -50,15 +51,15 @@ class RegistrationUpkeep(Part):
         # The digest of what is registered, while that is what we want.
         self._agreed: str | None = None
         # By kind: the digests of what we want, with and without the webhooks on nodes.
-        self._digests: dict[Kind, list[str]] = {}
+        self._digests: dict[Kind, list[tuple[str, str | None]]] = {}
         self._api, self._options, self._policy, self._facts = api, options, policy, facts
         self._trust, self._metrics = trust, metrics
         self._applied: Policy | None = None
         self._since = 0.0
-        self._hooks: dict[Kind, list[Webhook]] = {}
-        self._planned_for: tuple[int, int] | None = None
+        self._whole, self._watches = whole.Registration({}), watches
+        self._planned_for: tuple[int, int, str | None] | None = None
         # The digests of what we wanted before the classes last changed.
-        self._outdated: set[str] = set()
+        self._outdated: set[tuple[str, str | None]] = set()
         # A deleted configuration takes with it what the node controller must know of earlier policies.
         self._last_seen: dict[Kind, Configuration] = {}
         self._damper = Damper()
@@ -80,6 +81,11 @@ class RegistrationUpkeep(Part):
         self._state = state
         for each in _STATES:
             self._metrics.registration.labels(each).set(each == state)
+
+    async def start(self) -> None:
+        if self._options.native_mutations and (version := await native_policies.served_version(self._api)):
+            for kind, name in itertools.product(native.kinds_at(version), native.NAMES):
+                self._watches.wake(self.wake, kind, name)
 
     async def run(self) -> None:
         """At the start a missing permission or owner is a mistake in the set-up, and stops the server."""
@@ -123,7 +129,7 @@ class RegistrationUpkeep(Part):
             # A clock that is behind must not make a new policy look old.
             self._since = max([time.time(), *(each.written.since + 0.001 for each in present.values())])
             await self._write(policy)
-        elif faults := [fault for kind in self._hooks if (fault := self._fault(kind, present.get(kind)))]:
+        elif faults := await self._faults(present):
             if seconds := self._damper.wait((self._planned_for, faults)):
                 self._enter("missing")
                 return seconds
@@ -161,20 +167,46 @@ class RegistrationUpkeep(Part):
             logs.write(logs.Level.WARNING, "registration restored", because=["no replica wants what was registered"])
 
     async def _plan(self, policy: Policy) -> None:
-        wanted = id(policy), self._facts.class_changes if self._options.is_guarded else 0
+        version = await native_policies.served_version(self._api) if self._options.native_mutations else None
+        wanted = id(policy), self._facts.class_changes if self._options.is_guarded else 0, version
         if wanted != self._planned_for or policy is not self._applied:
+            before = self._whole
             self._outdated = {digest for each in self._digests.values() for digest in each}
             # Compiling the guards of a large policy takes long enough to be felt by reviews.
-            classes = self._facts.classes_only()
-            self._hooks = await asyncio.to_thread(registration.webhooks, policy, self._options, b"", classes)
+            self._whole = await asyncio.to_thread(
+                whole.plan, policy, self._options, self._facts.classes_only(), version
+            )
+            own = {kinds.MUTATING: registrar.native_digest(self._options, self._whole)}
             self._digests = {
-                kind: [fingerprint.of(each).digest for each in (hooks, registration.without_nodes(hooks))]
-                for kind, hooks in self._hooks.items()
+                kind: [
+                    (fingerprint.of(each).digest, own.get(kind)) for each in (hooks, registration.without_nodes(hooks))
+                ]
+                for kind, hooks in self._whole.hooks.items()
             }
+            self._announce(before, self._whole)
             self._planned_for = wanted
 
+    def _announce(self, before: whole.Registration, now: whole.Registration) -> None:
+        self._metrics.guard_coarseness.clear()
+        for section, (degree, words) in now.coarsened.items():
+            self._metrics.guard_coarseness.labels(section).set(degree)
+            if before.coarsened.get(section) != (degree, words):
+                logs.write(logs.Level.WARNING, "guards coarsened", section=section, degree=degree, inAnOutage=words)
+        if now.native_refusal and now.native_refusal != before.native_refusal:
+            logs.write(logs.Level.WARNING, "no native mutations", because=now.native_refusal)
+
+    async def _faults(self, present: dict[Kind, Configuration]) -> list[str]:
+        faults = [fault for kind in self._whole.hooks if (fault := self._fault(kind, present.get(kind)))]
+        is_ours = not faults and self._is_wanted(kinds.MUTATING, present[kinds.MUTATING])
+        if (
+            is_ours
+            and await native_policies.present_digest(self._api, self._whole.native_version) != self._whole.native_digest
+        ):
+            faults.append("a native mutation was edited or deleted")
+        return faults
+
     def _is_wanted(self, kind: Kind, present: Configuration) -> bool:
-        return present.written.digest == self._digests[kind][bool(present.nodes_refused)]
+        return (present.written.digest, present.written.native) == self._digests[kind][bool(present.nodes_refused)]
 
     def _fault(self, kind: Kind, present: Configuration | None) -> str | None:
         """What another replica wrote for a later policy is no fault, so that two never fight."""
@@ -185,12 +217,12 @@ class RegistrationUpkeep(Part):
         written = present.written
         if self._is_wanted(kind, present):
             return None
-        is_outdated = written.since < self._since or written.digest in self._outdated
+        is_outdated = written.since < self._since or (written.digest, written.native) in self._outdated
         return f"{kind.name} is out of date" if is_outdated else None
 
     async def _write(self, policy: Policy) -> None:
         if not await self._why_not_register():
-            wanted = registrar.Wanted(policy, self._options, self._hooks, await self._trust(), self._since)
+            wanted = registrar.Wanted(policy, self._options, self._whole, await self._trust(), self._since)
             if refusal := await registrar.apply(self._api, wanted, self._last_seen):
                 logs.write(
                     logs.Level.ERROR, "the cluster refuses webhooks on nodes, so they go unchecked", error=refusal

@@ -64,6 +64,9 @@ ports:
 # What happens while no replica answers: Fail or Ignore. For pods we recommend guarded, which lets those start that
 # provably keep the rules. Empty means Fail unless the policy only warns.
 podFailurePolicy: ""
+# With guarded: the API server itself gives pods their class, placement and priority while no replica answers. It needs
+# MutatingAdmissionPolicy, which is on from Kubernetes 1.36.
+nativeMutations: false
 nodeFailurePolicy: Ignore
 
 # Lifts startup taints and repairs nodes. With `untilReady` it needs to read DaemonSets and pods.

@@ -29,6 +29,8 @@ class Written(Struct, frozen=True):
     since: float = 0
     # A hash of each requirement on namespaces that we wrote. Where an earlier release left it out, `keys` must do.
     requirements: frozenset[str] | None = None
+    # Given if native mutations were asked for: the digest of those that were written.
+    native: str | None = None
 
     def has(self, hook: Webhook, requirement: Requirement) -> bool:
         if self.requirements is None:
@@ -87,7 +89,12 @@ def may_stay(addition: Requirement, annotations: dict[str, str] | None) -> bool:
     return addition["operator"] == "NotIn" or (addition["operator"] == "DoesNotExist" and not is_on_every_namespace)
 
 
+def holds_ours(hooks: Sequence[Webhook], written: Written) -> bool:
+    """Whether all that we wrote is there, whatever has been added."""
+    return _digest(hooks, written) == written.digest
+
+
 def is_intact(hooks: Sequence[Webhook], annotations: dict[str, str] | None) -> bool:
     written = recorded(annotations)
     added = (each for hook in hooks for each in additions(hook, written))
-    return _digest(hooks, written) == written.digest and all(may_stay(each, annotations) for each in added)
+    return holds_ours(hooks, written) and all(may_stay(each, annotations) for each in added)

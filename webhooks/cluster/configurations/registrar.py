@@ -8,16 +8,18 @@ from datetime import timedelta
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from certs.issuing import CertificateError, split_bundle
 from webhooks import registration
 from webhooks.cluster.client import Api, ApiError, ignoring
-from webhooks.cluster.configurations import fingerprint
+from webhooks.cluster.configurations import fingerprint, native_policies
 from webhooks.errors import UserError
 from webhooks.kube import kinds
 from webhooks.kube.objects import Name, Struct, Versioned, VersionedMetadata
 from webhooks.policy import Policy
 from webhooks.registration import AWAITED_TAINTS, ENFORCING_SINCE, MANAGED_BY, NAME, RETIRED_TAINTS, Options, Target
+from webhooks.registration.whole import Registration
 from webhooks.review.node_marks import decode_pending, encode_pending
 
 PAUSED = "kube-admit-paused"
@@ -98,15 +100,19 @@ async def ownership(api: Api, options: Options) -> dict[str, object]:
 class Wanted:
     policy: Policy
     options: Options
-    # With no caBundle in them.
-    hooks: Mapping[kinds.Kind, list[registration.Webhook]]
+    whole: Registration
     trust: bytes
     since: float
+
+    @property
+    def hooks(self) -> Mapping[kinds.Kind, list[registration.Webhook]]:
+        return self.whole.hooks
 
 
 async def apply(api: Api, wanted: Wanted, last_seen: Mapping[kinds.Kind, Configuration] | None = None) -> str | None:
     """Returns why the webhooks on nodes are left out, if the cluster refuses them as GKE Autopilot does."""
     owner, refusal = await ownership(api, wanted.options), None
+    before = await api.get(kinds.MUTATING, Configuration, NAME)
     for kind in CONFIGURATIONS:
         write = functools.partial(_write, api, kind, wanted, owner, (last_seen or {}).get(kind))
         try:
@@ -119,6 +125,10 @@ async def apply(api: Api, wanted: Wanted, last_seen: Mapping[kinds.Kind, Configu
                 raise
             refusal = str(error).partition(": ")[2][:1000]
             await _despite_conflicts(functools.partial(write, refusal))
+    if wanted.options.native_mutations:
+        await native_policies.write(api, wanted.whole)
+    elif before is None or before.written.native:
+        await native_policies.remove(api)
     return refusal
 
 
@@ -152,7 +162,7 @@ def _kept_additions(present: Configuration | None, keys: Sequence[str]) -> dict[
         return {}
     written = present.written
     # A requirement of ours that someone has edited looks like an addition.
-    suspect = () if present.is_intact else {*keys, *written.keys}
+    suspect = () if fingerprint.holds_ours(present.webhooks, written) else {*keys, *written.keys}
     return {
         hook["name"]: [
             each
@@ -161,6 +171,27 @@ def _kept_additions(present: Configuration | None, keys: Sequence[str]) -> dict[
         ]
         for hook in present.webhooks
     }
+
+
+def native_digest(options: Options, whole: Registration) -> str | None:
+    return whole.native_digest if options.native_mutations else None
+
+
+def _is_current(
+    present: Configuration,
+    written: fingerprint.Written,
+    trust: bytes,
+    owner: dict[str, object],
+    nodes_refused: str | None,
+) -> bool:
+    """Any write makes the API server compile every guard again, while pods wait."""
+    is_same = (
+        present.is_intact
+        and replace(present.written, since=written.since) == written
+        and present.nodes_refused == nodes_refused
+    )
+    is_owned = not owner or any(each.uid in str(owner) for each in present.metadata.owner_references or ())
+    return is_same and is_owned and all(each.ca_bundle == trust for each in present.clients)
 
 
 async def _write(
@@ -175,6 +206,10 @@ async def _write(
     earlier = present or last_seen
     ours = registration.without_nodes(wanted.hooks[kind]) if nodes_refused else wanted.hooks[kind]
     written, trust = fingerprint.of(ours, wanted.since), _trust(wanted, earlier)
+    if kind is kinds.MUTATING:
+        written = replace(written, native=native_digest(wanted.options, wanted.whole))
+    elif present and _is_current(present, written, trust, owner, nodes_refused):
+        return
     added = _kept_additions(present, written.keys)
     hooks = [_completed(hook, trust, added.get(hook["name"], [])) for hook in ours]
     history = await _history(api, wanted.policy, earlier) if kind is kinds.MUTATING else {}
@@ -212,6 +247,8 @@ async def _history(api: Api, policy: Policy, present: Configuration | None) -> d
 async def remove(api: Api, which: Sequence[kinds.Kind] = CONFIGURATIONS) -> None:
     for kind in reversed(which):
         await api.delete(kind, NAME)
+    if which:
+        await native_policies.remove(api)
 
 
 async def is_paused(api: Api, namespace: str) -> bool:

@@ -9,34 +9,56 @@ from webhooks import engine
 from webhooks.dryrun.api_server.fractional_bytes import fractional_bytes
 from webhooks.dryrun.results import Verdict
 from webhooks.facts import FactsView
-from webhooks.kube import kinds, patch, request_patch
+from webhooks.kube import kinds, patch, request_patch, workloads
 from webhooks.kube.admission import chain, defaulting, plugins
 from webhooks.kube.objects import Node, NodeSpec, Pod, UserInfo
 from webhooks.kube.patch import Draft
 from webhooks.policy import Policy
+from webhooks.policy.outage import Outage
 from webhooks.review import node_marks
 from webhooks.review.decision import Created, Decision
 from webhooks.review.finding import Finding, Outcome, Reason, sort_out
 from webhooks.review.request import Phase, Request
-from webhooks.review.subjects import Reviewed, Subject, subjects_of
+from webhooks.review.subjects import CustomWorkload, Reviewed, Subject, subjects_of
 from webhooks.review.trace import Trace
 
 
 class ApiServer:
     def __init__(
-        self, policy: Policy, facts: FactsView, user: UserInfo | None = None, time: float | None = None
+        self,
+        policy: Policy,
+        facts: FactsView,
+        user: UserInfo | None = None,
+        time: float | None = None,
+        outage: Outage | None = None,
     ) -> None:
         self.policy, self.facts, self._user = policy, facts, user
         self.time = datetime.now(UTC).timestamp() if time is None else time
+        self.outage = outage
         self._trace: Trace | None = None
 
     def create(self, kind: kinds.Kind, value: Reviewed, namespace: str, trace: Trace | None = None) -> Verdict:
         self._trace = trace
+        if self.outage:
+            return self._create_in_outage(self.outage, kind, value, namespace)
         if isinstance(value, Node):
             return self._create_node(value)
         if isinstance(value, Pod):
             return self._create_pod(value, namespace)
         return self._create_workload(kind, value, namespace)
+
+    def _create_in_outage(self, outage: Outage, kind: kinds.Kind, value: Reviewed, namespace: str) -> Verdict:
+        """A workload and a node always get in, so the verdict on a workload is that on its pods."""
+        pods, found = [], list(value.faults) if isinstance(value, CustomWorkload) else []
+        for subject in subjects_of(kind, value):
+            created, findings = outage.create(kind, subject, namespace)
+            pods.append(created)
+            found += [replace(each, path=subject.path) for each in findings]
+            found += self._refusals(created, namespace, Outcome.DENY, findings)
+        violations, warnings, _ = sort_out(found)
+        return Verdict(
+            violations, warnings, pods[0].patch if pods else (), changes=pods[0].changes if pods else (), pods=pods
+        )
 
     def _call(
         self, phase: Phase, kind: kinds.Kind, value: Reviewed, namespace: str, user: UserInfo | None = None
@@ -54,8 +76,10 @@ class ApiServer:
         changes = [patch.add(("spec", "taints"), taints), *decision.patch]
         return Verdict(decision.violations, decision.warnings, decision.patch, decision.applied, None, changes)
 
-    def _mutated(self, subject: Subject, namespace: str) -> tuple[Created, Decision]:
+    def _mutated(self, kind: kinds.Kind, subject: Subject, namespace: str) -> tuple[Created, Decision]:
         draft, mutation = Draft(defaulting.as_submitted(subject.pod)), Decision()
+        if kind is kinds.DAEMON_SET:
+            workloads.add_daemon_tolerations(draft)
 
         def webhook() -> bool:
             nonlocal mutation
@@ -68,7 +92,7 @@ class ApiServer:
         return Created(subject, draft.pod, given, mutation.sources, draft.operations, refusals), mutation
 
     def _create_pod(self, written: Pod, namespace: str) -> Verdict:
-        created, mutation = self._mutated(Subject(written), namespace)
+        created, mutation = self._mutated(kinds.POD, Subject(written), namespace)
         last = self._call(Phase.VALIDATE, kinds.POD, created.pod, namespace) if mutation.allowed else mutation
         said = [
             *mutation.warnings,
@@ -92,7 +116,9 @@ class ApiServer:
             Request(Phase.VALIDATE, kind, workload, namespace=namespace), self.policy, self.facts
         )
         pods = (
-            [self._mutated(each, namespace)[0] for each in subjects_of(kind, workload)] if is_exempt else decision.pods
+            [self._mutated(kind, each, namespace)[0] for each in subjects_of(kind, workload)]
+            if is_exempt
+            else decision.pods
         )
         said = [*decision.violations, *decision.warnings]
         # The plugins never look at a template: the workload is accepted, and its controller fails later.

@@ -35,6 +35,6 @@ def judge(
     if is_static(value):
         return Verdict()
     verdict = api_server.create(kind, engine.as_sent(value, admitted_under or policy, facts), namespace, trace)
-    if policy.exempts(namespace, facts.install_namespace):
+    if api_server.outage or policy.exempts(namespace, facts.install_namespace):
         return verdict
     return replace(verdict, warnings=[*engine.drift(value, policy, facts, api_server.time), *verdict.warnings])

@@ -22,6 +22,7 @@ from webhooks.kube.fields import FieldError
 from webhooks.kube.objects import UserInfo
 from webhooks.manifests import files
 from webhooks.policy import Policy
+from webhooks.policy.outage import Outage
 from webhooks.review.subjects import Reviewed
 
 # A Node or a DaemonSet among the files is there to be judged, and says nothing of the cluster.
@@ -45,6 +46,8 @@ class Options(sources.Options):
 class Check:
     def __init__(self, paths: Iterable[str], options: Options) -> None:
         self._options, self._opening, self._facts = options, Report(), Facts(complete=False)
+        # Given to judge as if no replica answered.
+        self.outage: Outage | None = None
         self.sources = sources.find(paths, self._opening, options)
 
     def namespaces(self) -> set[str]:
@@ -83,7 +86,7 @@ class Check:
     def _parts_of(self, source: Source, policy: Policy) -> Iterator[Report]:
         options, part = self._options, Report()
         judge = Judge(
-            ApiServer(policy, self._facts, options.user, options.time),
+            ApiServer(policy, self._facts, options.user, options.time, self.outage),
             source.namespace or options.namespace,
             keep_objects=options.keep_objects,
         )

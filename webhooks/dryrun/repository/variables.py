@@ -1,4 +1,4 @@
-"""Flux's `${VAR}` and `${VAR:=default}`."""
+"""Flux's `${VAR}`, with a default, a change of case or a replacement. Any other form stays unknown."""
 
 import re
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from typing import Any
 
 from webhooks.kube.fields import FieldPath
 
-_VARIABLE = re.compile(r"(\$?)\$\{([_a-zA-Z]\w*)(?:(:?[-=])((?:[^{}]|\$\{\w+\})*))?\}")
+_VARIABLE = re.compile(r"(\$?)\$\{([_a-zA-Z]\w*)(?:(:?[-=]|//?|,,|\^\^)((?:[^{}]|\$\{\w+\})*))?\}")
 _DISABLED = re.compile(r"kustomize\.toolkit\.fluxcd\.io/substitute: [\"']?disabled")
 _QUANTITIES = {"requests", "limits", "overhead"}
 # The fields of a pod that a verdict can rest on.
@@ -25,12 +25,17 @@ def substituted(text: str, known: Mapping[str, str]) -> str:
     """A variable with no value and no default stays as it is written."""
 
     def value_of(found: re.Match[str]) -> str:
-        escape, name, operator, default = found.groups()
+        escape, name, operator, argument = found.groups()
         if escape:
             return found[0][1:]
-        if operator and not known.get(name):
-            return substituted(default, known)
-        return known.get(name, found[0])
+        if operator and operator[-1] in "-=":
+            return known.get(name) or substituted(argument, known)
+        if name not in known:
+            return found[0]
+        if operator in ("/", "//"):
+            old, _, new = argument.partition("/")
+            return known[name].replace(old, new, 1 if operator == "/" else -1)
+        return {",,": known[name].lower(), "^^": known[name].upper()}.get(operator, known[name])
 
     return _VARIABLE.sub(value_of, text)
 

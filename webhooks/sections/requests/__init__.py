@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from webhooks.facts import FactsView
+from webhooks.kube.conditions import all_of
+from webhooks.kube.conditions.amounts import AllRequest, Measure
 from webhooks.policy.context import PodContext
 from webhooks.policy.guard import Guard, StandingGrant
 from webhooks.policy.section import Coverage, PodSection
@@ -49,7 +51,12 @@ class Requests(PodSection, frozen=True):
     def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterator[Guard]:
         for rule in self.rules:
             is_patch = rule.on_excess == "clamp"
-            yield Guard(rule.id, rule.pods, rule.keeps({}), also="resize", is_patch=is_patch, keeps_raised=rule.keeps)
+            for cap, table in rule.caps.items():
+                for resource, most in table.items():
+                    yield Guard(
+                        rule.id, rule.condition, also="resize", is_patch=is_patch, cap=(Measure(cap, resource), most)
+                    )
+            yield Guard(rule.id, rule.condition, all_of(*map(AllRequest, rule.require)), also="resize")
 
     def unpatch(self, context: PodContext) -> None:
         clamp.undo(context.draft)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Literal
 
-from webhooks.kube import cel, names, pod_cel
+from webhooks.kube import names
 from webhooks.kube.fields import FieldError
 from webhooks.kube.quantity import Amounts, ResourceList, amounts
 from webhooks.policy.exceptions import CAP_FIELDS
@@ -59,13 +59,3 @@ class RequestRule(PodRule, frozen=True):
 
     def is_eased_by(self, raised: CapTable) -> bool:
         return not raised or self.raised_by([raised]) != self.caps
-
-    def keeps(self, raised: CapTable) -> str:
-        """CEL that proves a pod to keep this rule."""
-        caps = self.raised_by([raised])
-        return cel.all_of(
-            *(pod_cel.pod_requests_at_most(name, most) for name, most in caps[POD].items()),
-            *(pod_cel.container_requests_at_most(name, most) for name, most in caps[CONTAINER].items()),
-            *(pod_cel.container_limits_at_most(name, most) for name, most in caps[LIMIT].items()),
-            *map(pod_cel.all_containers_request, self.require),
-        )

@@ -76,6 +76,12 @@ spec:
             {{- with .Values.podFailurePolicy }}
             - --pod-failure-policy={{ . }}
             {{- end }}
+            {{- if .Values.nativeMutations }}
+            {{- if ne .Values.podFailurePolicy "guarded" }}
+            {{- fail "nativeMutations needs podFailurePolicy: guarded" }}
+            {{- end }}
+            - --native-mutations
+            {{- end }}
             {{- if .Values.policyObjects }}
             - --policy-objects
             {{- end }}

@@ -67,6 +67,11 @@ spec:
           for: 5m
           labels: {severity: warning}
           annotations: {summary: "A Policy or a PolicyException is not in force. `kubectl get kube-admit` shows which."}
+        - alert: KubeAdmitGuardsCoarse
+          expr: max(kube_admit_guard_coarseness) > 2
+          for: 15m
+          labels: {severity: warning}
+          annotations: {summary: "Many good pods would wait in an outage. `kube-admit doctor` says which guards are too large."}
         - alert: KubeAdmitPolicyRefused
           expr: min(kube_admit_policy_current) == 0
           for: 2m

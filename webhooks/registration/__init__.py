@@ -3,7 +3,7 @@
 import base64
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -11,7 +11,9 @@ import msgspec
 
 from webhooks.errors import UserError
 from webhooks.facts import Facts, FactsView
-from webhooks.kube import cel, kinds, pod_cel
+from webhooks.kube import cel, kinds
+from webhooks.kube.conditions import Given, all_of, any_of, negated
+from webhooks.kube.conditions.scope import IS_CREATE, IS_KUBELETS_MIRROR
 from webhooks.kube.names import is_name
 from webhooks.kube.selectors import Expression
 from webhooks.policy import Policy, guard_plan
@@ -25,12 +27,12 @@ RETIRED_TAINTS = "kube-admit.io/retired-taints"
 # The server acknowledges an object with this annotation in a warning, which shows that it was called.
 PROBE = "kube-admit.io/probe"
 TIMEOUT_SECONDS = 5
+# A pod that fails open waits for a frozen replica twice, and these add up to the above.
+_OPEN_MUTATE_SECONDS, _OPEN_VALIDATE_SECONDS = 2, 3
 GUARD_PREFIX = "guard-"
 OBJECTS_HOOK = "policy-objects"
 # The entry for the node updates that fail closed whatever the failure policy.
 NODE_MARKS = "node-marks"
-# etcd stores 1.5 MiB of one object. Each entry also takes two CAs and a record in managedFields.
-_MOST_GUARD_BYTES, _BYTES_PER_ENTRY = 1_200_000, 3000
 
 FailurePolicy = Literal["Fail", "Ignore"]
 PodFailurePolicy = Literal["Fail", "Ignore", "guarded"]
@@ -88,6 +90,11 @@ class Options(msgspec.Struct, frozen=True):
     node_failure_policy: FailurePolicy = "Ignore"
     owner_cluster_role: str | None = None
     policy_objects: bool = False
+    native_mutations: bool = False
+
+    def __post_init__(self) -> None:
+        if self.native_mutations and not self.is_guarded:
+            raise UserError("--native-mutations needs --pod-failure-policy=guarded")
 
     @property
     def is_guarded(self) -> bool:
@@ -110,15 +117,15 @@ def webhook(name: str, client_config: object, failure_policy: FailurePolicy, **f
     }
 
 
-def _scope(
+def pods_outside_exempt(
     policy: Policy, install_namespace: str, within: Sequence[Expression] = (), **conditions: str
-) -> dict[str, object]:
+) -> dict[str, Any]:
     """Keeps exempt namespaces away. A condition costs up to a millisecond, so CREATE has one only for a glob."""
     exempt = sorted(set(policy.exempt(install_namespace)))
     names = [each for each in exempt if "*" not in each]
     outside = {"key": kinds.NAMESPACE_NAME_LABEL, "operator": "NotIn", "values": names}
     if globs := [each for each in exempt if "*" in each]:
-        conditions["not-exempt"] = cel.negated(cel.matches_any(pod_cel.NAMESPACE, globs))
+        conditions["not-exempt"] = "!" + cel.matches_any("request.?namespace.orValue('')", globs)
     narrower = [
         {"key": each.key, "operator": each.operator, **({"values": list(each.values)} if each.values else {})}
         for each in within
@@ -145,26 +152,38 @@ def _custom_rules(policy: Policy, operation: str) -> list[dict[str, object]]:
     return [rule(operation, group, names, "*") for group, names in resources.items()]
 
 
-def _guards(policy: Policy, options: Options, ca_bundle: bytes, facts: FactsView) -> list[Webhook] | None:
-    """None if they are too many to store. Pods then fail closed."""
-    config, hooks = options.target.client_config("/guard", ca_bundle), []
-    for number, entry in enumerate(guard_plan.plan(policy, facts), 1):
+def _guard_name(number: int, entry: guard_plan.Entry) -> str:
+    """It is all that an author sees of a guard during an outage, so it names the section, and the rule if it is one."""
+    about = next(iter(entry.rules)) if len(entry.rules) == 1 else entry.section
+    labels = (re.sub("[^a-z0-9]+", "-", each.lower())[:63].strip("-") for each in about.split("/", 1))
+    return ".".join([f"{GUARD_PREFIX}{number}", *filter(None, labels)])
+
+
+def _guards(policy: Policy, options: Options, ca_bundle: bytes, plan: guard_plan.Plan) -> Iterator[Webhook]:
+    config = options.target.client_config("/guard", ca_bundle)
+    for number, entry in enumerate(plan.entries, 1):
         rules, doubt = [rule("CREATE", "", ["pods"])], entry.doubt
         if entry.also:
             rules.append(rule("UPDATE", "", ["pods/resize" if entry.also == "resize" else "pods"]))
         if entry.also == "tolerations":
-            doubt = cel.all_of(cel.any_of("request.operation == 'CREATE'", _changed("spec.?tolerations")), doubt)
-        doubt = cel.all_of(doubt, cel.negated(pod_cel.IS_KUBELETS_MIRROR))
-        scope = _scope(policy, options.target.namespace, entry.namespaces, doubtful=doubt)
-        hooks.append(webhook(f"{GUARD_PREFIX}{number}", config, "Fail", rules=rules, **scope))
-    size = sum(
-        len(str(each["matchConditions"])) + len(str(each["namespaceSelector"])) + _BYTES_PER_ENTRY for each in hooks
-    )
-    return hooks if size <= _MOST_GUARD_BYTES else None
+            doubt = all_of(any_of(IS_CREATE, Given(_changed("spec.?tolerations"), False)), doubt)
+        doubtful = all_of(doubt, negated(IS_KUBELETS_MIRROR)).cel
+        scope = pods_outside_exempt(policy, options.target.namespace, entry.namespaces, doubtful=doubtful)
+        yield webhook(
+            _guard_name(number, entry), config, "Fail", rules=rules, timeoutSeconds=_OPEN_VALIDATE_SECONDS, **scope
+        )
+
+
+def pod_failure_policy(policy: Policy, given: PodFailurePolicy | None) -> PodFailurePolicy:
+    return given or ("Fail" if policy.enforcing.pod_sections else "Ignore")
 
 
 def webhooks(
-    policy: Policy, options: Options, ca_bundle: bytes, facts: FactsView | None = None
+    policy: Policy,
+    options: Options,
+    ca_bundle: bytes,
+    facts: FactsView | None = None,
+    plan: guard_plan.Plan | None = None,
 ) -> dict[kinds.Kind, list[Webhook]]:
     """Guards use what `facts` holds of the classes. Without that, more pods are doubtful."""
     mutating: list[Webhook] = []
@@ -177,22 +196,25 @@ def webhooks(
     def validate(name: str, failure: FailurePolicy, **fields: object) -> None:
         validating.append(webhook(name, options.target.client_config("/validate", ca_bundle), failure, **fields))
 
-    scoped = functools.partial(_scope, policy, options.target.namespace)
-    guards = _guards(policy, options, ca_bundle, facts or Facts(complete=False)) if options.is_guarded else None
-    chosen: FailurePolicy = "Fail" if policy.enforcing.pod_sections else "Ignore"
-    if options.pod_failure_policy in ("Fail", "Ignore"):
-        chosen = options.pod_failure_policy
-    pods = chosen if guards is None else "Ignore"
+    scoped = functools.partial(pods_outside_exempt, policy, options.target.namespace)
+    guards: list[Webhook] = []
+    if options.is_guarded:
+        guards += _guards(policy, options, ca_bundle, plan or guard_plan.plan(policy, facts or Facts(complete=False)))
+    chosen = pod_failure_policy(policy, options.pod_failure_policy)
+    pods: FailurePolicy = "Fail" if chosen == "Fail" else "Ignore"
+    seconds = (TIMEOUT_SECONDS,) * 2 if pods == "Fail" else (_OPEN_MUTATE_SECONDS, _OPEN_VALIDATE_SECONDS)
     create_pod = rule("CREATE", "", ["pods"])
 
     needs = [section.coverage for section in policy.pod_sections]
     if any(each.patches for each in needs):
-        mutate("pods", pods, rules=[create_pod], **scoped())
+        mutate("pods", pods, rules=[create_pod], timeoutSeconds=seconds[0], **scoped())
     if policy.pod_sections:
         # In warn mode a pod's owner gets an Event.
         side_effects = "NoneOnDryRun" if policy.tried_pod_sections else "None"
         resize = [rule("UPDATE", "", ["pods/resize"])] if any(each.resizes for each in needs) else []
-        validate("pods", pods, rules=[create_pod, *resize], sideEffects=side_effects, **scoped())
+        validate(
+            "pods", pods, rules=[create_pod, *resize], sideEffects=side_effects, timeoutSeconds=seconds[1], **scoped()
+        )
         validate("workloads", "Ignore", rules=_workload_rules("CREATE"), **scoped())
         changed = scoped(spec_changed=_changed("spec"))
         validate("workload-updates", "Ignore", rules=_workload_rules("UPDATE"), **changed)
@@ -207,9 +229,10 @@ def webhooks(
     for section in policy.pod_sections:
         if (schedulers := section.coverage.bindings_except) is not None:
             by_others = scoped(
-                not_a_scheduler=cel.negated(cel.matches_any("request.userInfo.?username.orValue('')", schedulers))
+                not_a_scheduler="!" + cel.matches_any("request.userInfo.?username.orValue('')", schedulers)
             )
-            failure = chosen if any(each.id == section.id for each in policy.enforcing.sections) else "Ignore"
+            is_closed = chosen != "Ignore" and any(each.id == section.id for each in policy.enforcing.sections)
+            failure: FailurePolicy = "Fail" if is_closed else "Ignore"
             validate("bindings", failure, rules=[rule("CREATE", "", ["pods/binding", "bindings"])], **by_others)
     if policy.node_sections:
         nodes = options.node_failure_policy
@@ -227,7 +250,7 @@ def webhooks(
         validate(
             OBJECTS_HOOK, "Ignore", rules=[rule(each, kinds.POLICY.group, resources) for each in ("CREATE", "UPDATE")]
         )
-    return {kinds.MUTATING: mutating, kinds.VALIDATING: validating + (guards or [])}
+    return {kinds.MUTATING: mutating, kinds.VALIDATING: validating + guards}
 
 
 def without_nodes(hooks: Sequence[Webhook]) -> list[Webhook]:

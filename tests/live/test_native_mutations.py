@@ -1,0 +1,293 @@
+"""Native mutations and the forecast of an outage, with the API server as the judge of both."""
+
+import itertools
+import json
+import random
+import time
+
+import msgspec
+import pytest
+
+from demonstration import own_manifests
+from devcluster.client import path_of
+from devcluster.control_plane import ControlPlane
+from devcluster.processes import wait_for
+from tests.live import injector
+from tests.live.cluster import Cluster
+from tests.live.test_chart import CHART, helm
+from tests.live.test_guards import NAMESPACES, UNREACHABLE, register_with_no_replica
+from tests.support import generated
+from tests.support.deciding import Judge, subject_of
+from tests.support.objects import ROOT, container, exists, manifest, namespace, node, pod, priority_class, runtime_class
+from webhooks.dryrun.api_server import ApiServer
+from webhooks.kube import kinds
+from webhooks.manifests.files import to_yaml
+from webhooks.manifests.manifest import without_nulls
+from webhooks.policy import native_plan
+from webhooks.policy.outage import Outage, Setup
+from webhooks.registration import native
+from webhooks.review.request import SUBJECT_KINDS
+
+VERSION = "admissionregistration.k8s.io/v1beta1"
+NATIVE = ["--pod-failure-policy=guarded", "--native-mutations"]
+NAMES = [each["metadata"]["name"] for each in NAMESPACES]
+POLICY = """
+annotatePods: true
+runtimeClass: {rules: [{name: box, match: {namespaces: [team]}, default: gvisor}]}
+placement: {rules: [{name: web, match: {podSelector: {matchLabels: {tier: web}}}, nodeSelector: {pool: web}}]}
+priority: {rules: [{name: all, default: normal}]}
+"""
+_marks = itertools.count()
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    flags = ["--feature-gates=MutatingAdmissionPolicy=true", f"--runtime-config={VERSION}=true"]
+    with ControlPlane(tmp_path, flags=flags) as plane, Cluster(plane, tmp_path, is_shared=False) as used:
+        yield used
+
+
+def path(kind, name=""):
+    return path_of(kind, name, version=VERSION)
+
+
+def natives(cluster):
+    return [
+        each
+        for kind in native.kinds_at("v1beta1")
+        for each in cluster.client.request("GET", kind.path()).object["items"]
+    ]
+
+
+def register_natives(cluster, judge):
+    """A marker, which is written last, shows when the API server has compiled them."""
+    mark, client = f"m{next(_marks)}", cluster.client
+    specs = native.specs(native_plan.plan(judge.policy, judge.facts), judge.policy, "kube-admit")
+    marker = {
+        "matchConstraints": {
+            "resourceRules": [
+                {"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}
+            ]
+        },
+        "reinvocationPolicy": "Never",
+        "mutations": [
+            {
+                "patchType": "JSONPatch",
+                "jsonPatch": {"expression": f"[JSONPatch{{op: 'add', path: '/data', value: {{'a': '{mark}'}}}}]"},
+            }
+        ],
+    }
+    for kind in native.kinds_at("v1beta1"):
+        client.request("DELETE", kind.path())
+    for name, pair in (specs | {mark: (marker, {"policyName": mark})}).items():
+        client.add(
+            *(
+                kind.manifest(metadata={"name": name}, spec=spec)
+                for kind, spec in zip(native.kinds_at("v1beta1"), pair, strict=True)
+            )
+        )
+    wait_for(
+        lambda: f'"a":"{mark}"' in client.create(manifest("ConfigMap", "marked", "default"), dry_run=True).text,
+        "the policies",
+    )
+
+
+def scheduling(spec):
+    fields = (
+        "runtime_class_name",
+        "priority_class_name",
+        "priority",
+        "preemption_policy",
+        "node_selector",
+        "tolerations",
+        "overhead",
+    )
+    return {each: getattr(spec, each) or None for each in fields}
+
+
+def in_outage(cluster, judge, pods, *, is_native):
+    """Asserts all that must hold of each pod. Returns the admitted ones with no clamp, and whether each started."""
+    register_with_no_replica(cluster, judge)
+    forecast = ApiServer(
+        judge.policy, judge.facts, outage=Outage(judge.policy, judge.facts, Setup("guarded", is_native))
+    )
+    for value, reply in zip(pods, cluster.try_all(pods), strict=True):
+        if reply.status in (400, 422):
+            continue
+        up, foreseen = (
+            judge.create(value),
+            forecast.create(kinds.POD, subject_of(value), value["metadata"]["namespace"]),
+        )
+        context = to_yaml([msgspec.to_builtins(judge.policy), value, reply.message])
+        assert ("expression" not in reply.message, not foreseen.violations) == (True, reply.ok), context
+        if reply.ok:
+            stored = scheduling(subject_of(reply.body).spec)
+            assert (up.violations, stored) == ([], scheduling(foreseen.pods[0].pod.spec)), context
+            assert not is_native or stored == scheduling(up.pods[0].pod.spec), context
+        if not up.violations and not any(each.startswith("requests/") for each in up.applied):
+            yield value, reply.ok
+
+
+def test_with_no_replica_good_pods_start_as_they_would_have_and_as_the_forecast_says(cluster):
+    rng, facts = (
+        random.Random(22),
+        [*generated.CLASSES, *NAMESPACES, node("plain"), node("boxed", "sandbox=x:NoSchedule")],
+    )
+    cluster.client.add(*facts)
+    started = []
+    for turn in range(60):
+        if turn == 40:
+            facts.append(priority_class("usual", 5, globalDefault=True))
+            cluster.client.add(facts[-1])
+        body, is_native = generated.policy(rng), turn % 6 > 0
+        if "runtimeClass" in body and turn % 3 == 1:
+            body["runtimeClass"]["extraTolerations"] = {
+                rng.choice(["plain", "sandboxed"]): [exists(rng.choice(generated.KEYS))]
+            }
+        for each in body["exceptions"]:
+            each["skipPatch"] = each["expires"] == "never" and rng.random() < 0.4
+        judge = Judge(to_yaml([body | {"annotatePods": turn % 2 > 0}]), *facts)
+        register_natives(cluster, judge if is_native else Judge("mode: warn"))
+        found = list(
+            in_outage(
+                cluster, judge, [generated.tenant_pod(rng, rng.choice(NAMES)) for _ in range(50)], is_native=is_native
+            )
+        )
+        started += found if is_native else []
+    waited = [value for value, is_ok in started if not is_ok]
+    print(
+        f"of 2,500 pairs {len(started)} are admitted; {len(waited)} waited, {sum('nodeName' in each['spec'] for each in waited)} with a nodeName"
+    )
+    assert (len(started) > 600, len(waited) <= 0.01 * len(started)) == (True, True)
+
+
+def test_real_pods_start_with_their_patches(cluster, manifests_folder):
+    found = [
+        without_nulls(each.value)
+        for each in own_manifests.read([str(manifests_folder)])
+        if each.type_meta in SUBJECT_KINDS
+    ]
+    pods = [each if each["kind"] == "Pod" else own_manifests.pod_of(each) for each in found if each["kind"] != "Node"]
+    for each in pods:
+        each["metadata"]["namespace"] = "guests"
+    facts = [
+        priority_class("normal", 1000),
+        runtime_class("gvisor", {"cpu": "250m"}, tolerations=[exists("example.com/sandbox")]),
+        namespace("guests", trust="untrusted"),
+    ]
+    cluster.client.add(*facts)
+    judge = Judge((ROOT / "deploy/examples/policy.yaml").read_text().partition("kind: Policy")[2], *facts)
+    register_natives(cluster, judge)
+    started = [is_ok for _, is_ok in in_outage(cluster, judge, pods, is_native=True)]
+    print(f"{sum(started)} of {len(started)} admitted pods started, of {len(pods)}")
+    assert sum(started) >= 0.99 * len(started) > 0
+
+
+def test_with_replicas_up_the_flag_changes_nothing_even_under_a_later_webhook(cluster):
+    rng, client = random.Random(5), cluster.client
+    client.add(*generated.CLASSES, *NAMESPACES)
+    relabel = {"op": "add", "path": "/metadata/labels", "value": {"tier": "meshed"}}
+    bodies = [to_yaml([generated.policy(rng) | {"annotatePods": True}]) for _ in range(5)] + [
+        POLICY.replace("gvisor", "sandboxed")
+    ]
+
+    def outcomes(body, pods, *flags):
+        with cluster.serve(body, *flags) as replica:
+            # The API server takes up a native mutation within a second.
+            time.sleep(1.5)
+            before = replica.metric("decisions_total", outcome="patched")
+            replies = cluster.try_all(pods)
+            patched = replica.metric("decisions_total", outcome="patched") - before
+        return [
+            (each.body["spec"], each.body["metadata"].get("annotations"), each.warnings) if each.ok else each.status
+            for each in replies
+        ], patched
+
+    with injector.patching(cluster, relabel, "meshed"):
+        for body in bodies:
+            pods = [generated.tenant_pod(rng, rng.choice(NAMES)) for _ in range(60)]
+            without = outcomes(body, pods, NATIVE[0])
+            assert natives(cluster) == []
+            assert outcomes(body, pods, *NATIVE) == without
+    assert len(natives(cluster)) == 4
+
+
+def test_they_are_healed_paused_and_removed_with_the_webhooks_and_never_go_stale(cluster):
+    client, sandboxed = cluster.client, pod(namespace="team", metadata={"labels": {"tier": "web"}})
+    client.add(namespace("team"), namespace("guard"), runtime_class("gvisor"), priority_class("normal", 1000))
+    cluster.plane.start_controllers("garbagecollector")
+    helm(
+        cluster,
+        "install",
+        "kube-admit",
+        CHART,
+        "--set=nativeMutations=true,podFailurePolicy=guarded",
+        f"--set-file=policy={cluster.write_policy(POLICY)}",
+    )
+    own = ["--install-namespace=guard", f"--kubeconfig={cluster.service_account('kube-admit', 'guard')[0]}"]
+    replica = cluster.serve(POLICY, *NATIVE, *own)
+    intact = [each["spec"] for each in natives(cluster)]
+    assert client.request(
+        "PATCH", path("MutatingAdmissionPolicy", native.NAMES[0]), {"spec": {"failurePolicy": "Fail"}}
+    ).ok
+    assert client.request("DELETE", path("MutatingAdmissionPolicyBinding", native.NAMES[1])).ok
+    wait_for(lambda: [each["spec"] for each in natives(cluster)] == intact and len(intact) == 4, "healing")
+    client.add(sandboxed | {"metadata": sandboxed["metadata"] | {"name": "running"}})
+    assert "1 of 1 running workload (100%)" in cluster.run("doctor", own[0]).stdout
+    assert cluster.run("audit", "--outage", own[0]).returncode == 0
+    (result,) = json.loads(cluster.run("audit", "--outage", NATIVE[0], own[0], "-o", "json").stdout)["results"]
+    assert {(each["rule"], each["reason"], "native mutations" in each["message"]) for each in result["violations"]} == {
+        (rule, "NeedsServer", True) for rule in ("runtimeClass/box", "placement/web")
+    }
+
+    assert cluster.plane.kubectl("create", "configmap", "kube-admit-paused", "-n", "guard").returncode == 0
+    wait_for(lambda: natives(cluster) == [], "the pause")
+    assert cluster.plane.kubectl("delete", "configmap", "kube-admit-paused", "-n", "guard").returncode == 0
+    wait_for(lambda: len(natives(cluster)) == 4, "the way back")
+    cluster.write_policy(POLICY.replace("pool: web", "pool: new"))
+    wait_for(lambda: "'new'" in str(natives(cluster)), "the edit")
+    replica.stop()
+
+    def created():
+        return client.create(sandboxed, dry_run=True)
+
+    wait_for(
+        lambda: (
+            created().ok
+            and created().body["spec"]["nodeSelector"] == {"pool": "new"}
+            and created().body["spec"]["priority"]
+        ),
+        "the patches",
+    )
+    assert (
+        created().body["metadata"]["annotations"]["kube-admit.io/applied"]
+        == "runtimeClass/box,placement/web,priority/all"
+    )
+    assert (
+        f'{UNREACHABLE} "guard-2.placement.web'
+        in client.create(sandboxed | {"spec": sandboxed["spec"] | {"nodeSelector": {"pool": "x"}}}).message
+    )
+    client.delete("PriorityClass", "normal")
+    wait_for(lambda: created().ok and created().body["spec"]["priority"] == 0, "the class to go")
+    assert (
+        cluster.plane.kubectl(
+            "delete", "validatingwebhookconfiguration,mutatingwebhookconfiguration", "kube-admit"
+        ).returncode
+        == 0
+    )
+    wait_for(lambda: natives(cluster) == [], "the collection")
+
+    for remove in (lambda: cluster.run("unregister", own[0]), lambda: helm(cluster, "uninstall", "kube-admit")):
+        client.delete("ConfigMap", "kube-admit-paused", "guard")
+        cluster.serve(POLICY, *NATIVE, *own).stop()
+        assert natives(cluster)
+        remove()
+        wait_for(lambda: natives(cluster) == [], "their removal")
+
+
+def test_without_that_api_doctor_says_so_and_all_else_works(own_cluster):
+    own_cluster.client.add(priority_class("normal", 1000))
+    own_cluster.serve("priority: {rules: [{name: all, default: normal}]}", *NATIVE)
+    assert own_cluster.stored(pod(container(), namespace="default"))["spec"]["priority"] == 1000
+    done = own_cluster.run("doctor", "-p", own_cluster.policy_file)
+    assert (done.returncode, "does not serve MutatingAdmissionPolicy" in done.stdout) == (0, True)

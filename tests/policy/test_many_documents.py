@@ -1,0 +1,181 @@
+"""A policy in several files, and the same documents as objects."""
+
+import json
+
+import jsonschema
+import pytest
+
+from tests.support import mixed
+from tests.support.command import kube_admit
+from tests.support.deciding import Judge
+from tests.support.objects import container, manifest, pod, policy_text
+from webhooks.errors import FileError
+from webhooks.kube import kinds
+from webhooks.manifests.files import to_yaml
+from webhooks.policy.objects import Stored, resolve
+from webhooks.sections import definitions, load_policy, parse_policy, policy_schema
+
+CAP = policy_text("requests: {rules: [{name: cap, maxPod: {cpu: 8}}]}")
+
+
+def named(name, body):
+    return policy_text(f"metadata: {{name: {name}}}\n{body}")
+
+
+def loaded(tmp_path, *texts):
+    for index, text in enumerate(texts):
+        (tmp_path / f"{index}.yaml").write_text(text)
+    return load_policy(str(tmp_path))
+
+
+def judged(judge, policy, value):
+    judge.policy = policy
+    verdict = judge.create(value)
+    return {(each.key, each.outcome) for _, each in verdict.labelled()}, verdict.patch
+
+
+def test_one_file_its_pieces_and_the_same_as_objects_give_the_same_verdicts():
+    telling = 0
+    for rng in mixed.seeds(100):
+        body = mixed.policy(rng)
+        judge, (base, parts) = Judge(mixed.text(body), *mixed.cluster(rng)), mixed.in_documents(rng, body)
+        as_files = parse_policy("all.yaml", to_yaml([base, *parts]).encode())
+        found = resolve(parse_policy("base.yaml", to_yaml([base]).encode()), map(Stored.of, parts))
+        assert (found.refusals, found.policy().digest) == ({}, as_files.digest)
+        whole = judge.policy
+        for value in (mixed.pod_or_workload(rng) for _ in range(4)):
+            expected = judged(judge, whole, value)
+            assert judged(judge, as_files, value) == expected, (body, value)
+            telling += bool(parts and expected[0])
+    assert telling > 100
+
+
+def test_a_second_policy_adds_to_the_first_and_each_line_names_its_file(tmp_path):
+    (tmp_path / "base.yaml").write_text(CAP)
+    (tmp_path / "teams").mkdir()
+    (tmp_path / "teams/a.yaml").write_text(
+        named("a", "mode: warn\nrequests: {rules: [{name: a, maxPod: {memory: 8}}]}")
+    )
+    (tmp_path / "teams/kustomization.yaml").write_text("resources: [a.yaml]")
+    (tmp_path / "teams/test.yaml").write_text("{apiVersion: kube-admit.io/v1, kind: PolicyTest}")
+    (tmp_path / "pod.yaml").write_text(to_yaml([pod(container(cpu=9, memory="1Gi"))]))
+    given = ["-p", "base.yaml", "-p", "teams"]
+    (result,) = json.loads(kube_admit("check", *given, "pod.yaml", "-o", "json", cwd=tmp_path).stdout)["results"]
+    assert [[each["rule"] for each in result[key]] for key in ("violations", "warnings")] == [
+        ["requests/cap"],
+        ["requests/a"],
+    ]
+    explained = kube_admit("explain", *given, "-f", "pod.yaml", cwd=tmp_path).stdout
+    assert ("[base.yaml:3]" in explained, "[teams/a.yaml:5]" in explained) == (True, True)
+    assert (
+        "teams/a.yaml:5: requests.rules[0].maxPod.memory: 8 means"
+        in kube_admit("policy", "lint", *given, cwd=tmp_path).stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        (CAP, CAP, "1.yaml:3: requests.rules[0].name: requests/cap is also defined at 0.yaml:3"),
+        (
+            named("a", "fit: {}"),
+            named("a", "priority: {}"),
+            "1.yaml:3: metadata.name: a is also the Policy at 0.yaml:3",
+        ),
+        (
+            policy_text("annotatePods: true"),
+            named("a", "annotatePods: false"),
+            "1.yaml:4: annotatePods: holds for the whole cluster, and has another value at 0.yaml:3",
+        ),
+        (
+            policy_text("nodeIdentity: {}"),
+            named("a", "mode: warn\nnodeIdentity: {unmatched: deny}"),
+            "in warn mode here, and not at 0.yaml:3",
+        ),
+        (CAP, policy_text("metadata: {}"), "1.yaml:3: metadata.name: must be a name"),
+        (CAP, "kind: Policy\nfit: {}", "1.yaml:1: apiVersion"),
+        (
+            CAP,
+            to_yaml(
+                [manifest("PolicyException", "a", rules=["requests/cab"], match={"namespaces": ["a"]}, expires="never")]
+            ),
+            "1.yaml:6: rules[0]: the policy has no rule about pods named 'requests/cab'; did you mean 'requests/cap'?",
+        ),
+        (
+            CAP,
+            to_yaml(
+                [manifest("PolicyException", "a", rules=["requests"], mach={"namespaces": ["a"]}, expires="never")]
+            ),
+            "1.yaml:7: mach: unknown field; did you mean 'match'?",
+        ),
+    ],
+)
+def test_a_mistake_names_its_places(tmp_path, first, second, message):
+    with pytest.raises(FileError) as raised:
+        loaded(tmp_path, first, second)
+    assert message in str(raised.value).replace(f"{tmp_path}/", "")
+
+
+def test_named_documents_come_first_and_a_teams_mode_is_only_its_own(tmp_path):
+    texts = [
+        policy_text("mode: warn\npriority: {rules: [{name: base}]}"),
+        *(named(each, f"priority: {{rules: [{{name: {each}}}]}}") for each in "ba"),
+    ]
+    assert list(loaded(tmp_path, *texts).modes.items()) == [
+        ("priority", "warn"),
+        ("priority/a", "enforce"),
+        ("priority/b", "enforce"),
+        ("priority/base", "warn"),
+    ]
+
+
+def stored(name, rule, created, accepted=None, cpu=1):
+    def settings(each, cap):
+        return {"requests": {"rules": [{"name": each, "maxPod": {"cpu": cap}}]}}
+
+    status = {"accepted": Stored.of(manifest("Policy", name, **settings(accepted, 1))).text} if accepted else {}
+    return Stored.of(
+        manifest(
+            "Policy",
+            name,
+            "",
+            {"creationTimestamp": f"2030-01-0{created}T00:00:00Z"},
+            status=status,
+            **settings(rule, cpu),
+        )
+    )
+
+
+@pytest.mark.parametrize(
+    ("objects", "refused", "rules"),
+    [
+        ([stored("a", "x", 2), stored("b", "x", 1)], ["a"], ["x", "cap"]),
+        ([stored("a", "cap", 1)], ["a"], ["cap"]),
+        ([stored("a", "y", 1, accepted="x", cpu="lots")], ["a"], ["x", "cap"]),
+        ([stored("a", "y", 1, accepted="x"), stored("b", "y", 2, accepted="y")], ["a"], ["x", "y", "cap"]),
+        ([stored("a", "y", 1, accepted="x"), stored("b", "z", 2, accepted="y")], [], ["y", "z", "cap"]),
+    ],
+    ids=["the older wins", "the files win", "the last accepted stays", "no other suffers", "a rule moves"],
+)
+def test_which_objects_are_in_force(objects, refused, rules):
+    found = resolve(parse_policy("base.yaml", CAP.encode()), objects)
+    assert ([name for _, name in found.refusals], [each.name for each in found.policy().requests.rules]) == (
+        refused,
+        rules,
+    )
+
+
+def test_every_field_has_a_description_and_the_schemas_take_named_documents():
+    def undescribed(schema, path):
+        for key, each in schema.get("properties", {}).items():
+            if "description" not in each and key not in ("apiVersion", "kind", "metadata"):
+                yield f"{path}.{key}"
+            yield from undescribed(each.get("items", each), f"{path}.{key}") if key != "conditions" else ()
+
+    for each in definitions():
+        assert list(undescribed(each["spec"]["versions"][0]["schema"]["openAPIV3Schema"], "")) == []
+    for rng in mixed.seeds(10):
+        for part in mixed.in_documents(rng, mixed.policy(rng))[1]:
+            jsonschema.validate(
+                part, policy_schema(kinds.POLICY if part["kind"] == "Policy" else kinds.POLICY_EXCEPTION)
+            )

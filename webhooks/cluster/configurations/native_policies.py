@@ -1,0 +1,66 @@
+"""Writes, reads and deletes our MutatingAdmissionPolicies and their bindings."""
+
+from typing import Any
+
+from webhooks.cluster.client import Api, ignoring
+from webhooks.kube import kinds
+from webhooks.kube.objects import Struct, Versioned, VersionedMetadata
+from webhooks.registration import MANAGED_BY, NAME
+from webhooks.registration.native import NAMES, VERSIONS, Spec, kinds_at
+from webhooks.registration.whole import Registration, digest_of
+
+
+class _Stored(Struct, frozen=True):
+    metadata: VersionedMetadata
+    spec: dict[str, Any] = {}
+
+
+async def served_version(api: Api) -> str | None:
+    for version in VERSIONS:
+        if await api.serves(kinds_at(version)[0]):
+            return version
+    return None
+
+
+async def present_digest(api: Api, version: str | None) -> str:
+    specs: dict[str, tuple[Spec, Spec]] = {}
+    for name in NAMES if version else ():
+        policy, binding = [await api.get(kind, _Stored, name) for kind in kinds_at(version or "")]
+        if policy or binding:
+            specs[name] = policy.spec if policy else {}, binding.spec if binding else {}
+    return digest_of(specs)
+
+
+async def write(api: Api, wanted: Registration) -> None:
+    """The mutating configuration owns them, so that whoever deletes it with kubectl deletes them too."""
+    owner = await api.get(kinds.MUTATING, Versioned, NAME)
+    if owner is None or wanted.native_version is None:
+        return
+    metadata = {"labels": MANAGED_BY, "ownerReferences": [kinds.MUTATING.manifest(name=NAME, uid=owner.metadata.uid)]}
+    for name in NAMES:
+        for kind, spec in zip(
+            kinds_at(wanted.native_version), wanted.native_specs.get(name, (None, None)), strict=True
+        ):
+            present = await api.get(kind, _Stored, name)
+            if present is None and spec:
+                await api.apply(kind, name, kind.manifest(metadata={"name": name, **metadata}, spec=spec))
+            elif present and not spec:
+                await api.delete(kind, name)
+            elif present and (present.spec, [each.uid for each in present.metadata.owner_references or ()]) != (
+                spec,
+                [owner.metadata.uid],
+            ):
+                # An apply would keep what someone else has added.
+                changes = {"/spec": spec, **{f"/metadata/{key}": value for key, value in metadata.items()}}
+                await api.patch(
+                    kind, name, [{"op": "add", "path": path, "value": value} for path, value in changes.items()]
+                )
+
+
+async def remove(api: Api) -> None:
+    """Whoever lacks the right to has the garbage collector do it."""
+    for version in VERSIONS:
+        for kind in reversed(kinds_at(version)):
+            for name in NAMES:
+                with ignoring(403):
+                    await api.delete(kind, name)

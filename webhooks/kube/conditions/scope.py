@@ -1,0 +1,160 @@
+"""Conditions on where a pod is and whose it is."""
+
+import itertools
+from collections.abc import Iterable
+from functools import cached_property
+
+from webhooks.kube import cel
+from webhooks.kube.conditions import TRUE, AllOf, Condition, Given, Seen, all_of, any_of, constant, negated
+from webhooks.kube.kinds import NAMESPACE_NAME_LABEL
+from webhooks.kube.objects import Labels
+from webhooks.kube.selectors import Expression, Glob, compile_globs
+from webhooks.messages.text import listing
+
+IS_CREATE = Given("request.operation == 'CREATE'", True)
+IS_KUBELETS_MIRROR = Given(
+    "(object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue()"
+    " && request.userInfo.?username.orValue('').startsWith('system:node:')"
+    " && 'system:nodes' in request.userInfo.?groups.orValue([]))",
+    False,
+)
+
+
+def said(what: str, holds: object, pattern: str) -> str:
+    return f"{what} {'matches' if holds else 'does not match'} {pattern}"
+
+
+class ByGlobs(Condition, frozen=True):
+    globs: tuple[str, ...]
+
+    @cached_property
+    def glob(self) -> Glob:
+        return compile_globs(self.globs)
+
+
+class NamespaceNamed(ByGlobs, frozen=True):
+    def holds(self, pod: Seen) -> bool | None:
+        return bool(self.glob(pod.namespace)) if pod.namespace else None
+
+    def in_namespace(self, name: str, labels: Labels | None) -> Condition:
+        return constant(self.glob(name)) if name else self
+
+    def united(self, other: Condition) -> Condition | None:
+        return NamespaceNamed(self.globs + other.globs) if isinstance(other, NamespaceNamed) else None
+
+    def printed(self) -> str:
+        return cel.matches_any("request.namespace", self.globs)
+
+    def why(self, pod: Seen) -> str:
+        if not pod.namespace:
+            return "the namespace that its pods will run in cannot be known"
+        return said(f"namespace {pod.namespace}", self.holds(pod), listing(self.globs))
+
+    @cached_property
+    def _beginnings(self) -> list[tuple[str, bool]]:
+        return [(each.partition("*")[0], "*" in each) for each in self.globs]
+
+    def may_overlap(self, other: "NamespaceNamed") -> bool:
+        for (one, is_open), (two, is_other_open) in itertools.product(self._beginnings, other._beginnings):
+            if one == two or (is_open and two.startswith(one)) or (is_other_open and one.startswith(two)):
+                return True
+        return False
+
+
+def namespace_named(globs: Iterable[str]) -> Condition:
+    listed = tuple(globs)
+    return NamespaceNamed(listed) if all(each.strip("*") for each in listed) else TRUE
+
+
+class _Labelled(Condition, frozen=True):
+    own_calls = 4
+    requirement: Expression
+
+    def _printed(self, holder: str) -> str:
+        each = self.requirement
+        label = f"{holder}.metadata.?labels[?{cel.quoted(each.key)}]"
+        # No label has this value.
+        found = f"{label}.orValue('-') in {cel.listed(each.values)}" if each.values else f"{label}.hasValue()"
+        return found if each.operator in ("In", "Exists") else f"!({found})"
+
+
+class NamespaceLabelled(_Labelled, frozen=True):
+    """A webhook's condition cannot see this, so a guard asks it in its selector."""
+
+    def _given(self, name: str, labels: Labels | None) -> bool | None:
+        if not name or (labels is None and self.requirement.key != NAMESPACE_NAME_LABEL):
+            return None
+        return self.requirement.matches(labels or {NAMESPACE_NAME_LABEL: name})
+
+    def holds(self, pod: Seen) -> bool | None:
+        is_by_name = self.requirement.key == NAMESPACE_NAME_LABEL or not pod.namespace
+        return self._given(pod.namespace, None if is_by_name else pod.namespace_labels())
+
+    def in_namespace(self, name: str, labels: Labels | None) -> Condition:
+        return self if (found := self._given(name, labels)) is None else constant(found)
+
+    def printed(self) -> str:
+        return self._printed("dyn(namespaceObject)")
+
+    def why(self, pod: Seen) -> str:
+        if (found := self.holds(pod)) is None:
+            return f"the labels of {f'namespace {pod.namespace}' if pod.namespace else 'its namespace'} cannot be known"
+        return said(f"namespace {pod.namespace}", found, f"the selector {self.requirement}")
+
+
+def namespace_labelled(requirement: Expression) -> Condition:
+    return TRUE if requirement == Expression(NAMESPACE_NAME_LABEL, "Exists") else NamespaceLabelled(requirement)
+
+
+class PodLabelled(_Labelled, frozen=True):
+    def holds(self, pod: Seen) -> bool:
+        return self.requirement.matches(pod.draft.metadata.labels or {})
+
+    def printed(self) -> str:
+        return self._printed("object")
+
+    def why(self, pod: Seen) -> str:
+        return said("the pod", self.holds(pod), f"the selector {self.requirement}")
+
+
+class AccountNamed(ByGlobs, frozen=True):
+    own_calls = 5
+
+    def holds(self, pod: Seen) -> bool:
+        return bool(self.glob(pod.draft.spec.account))
+
+    def printed(self) -> str:
+        return cel.matches_any("object.spec.?serviceAccountName.orValue('default')", self.globs)
+
+    def why(self, pod: Seen) -> str:
+        return said(f"service account {pod.draft.spec.account}", self.holds(pod), listing(self.globs))
+
+
+class OfWorkload(ByGlobs, frozen=True):
+    """It has no CEL, so whoever prints a condition drops it first."""
+
+    def holds(self, pod: Seen) -> bool:
+        return any(self.glob(f"{kind}/{name}") for kind, name in pod.workloads())
+
+    def why(self, pod: Seen) -> str:
+        return said("its workload", self.holds(pod), listing(self.globs))
+
+
+def is_about_namespace(leaf: Condition) -> bool:
+    return isinstance(leaf, NamespaceNamed | NamespaceLabelled)
+
+
+def names_of(condition: Condition) -> NamespaceNamed | None:
+    """Namespaces outside of which it cannot hold."""
+    terms = condition.terms if isinstance(condition, AllOf) else (condition,)
+    return next((each for each in terms if isinstance(each, NamespaceNamed)), None)
+
+
+def are_apart(one: Condition, other: Condition) -> bool:
+    """Whether their namespaces' names show that no pod can meet both."""
+    first, second = names_of(one), names_of(other)
+    return bool(first and second and not first.may_overlap(second))
+
+
+def unless(condition: Condition, others: Iterable[Condition]) -> Condition:
+    return all_of(condition, negated(any_of(*(each for each in others if not are_apart(condition, each)))))

@@ -1,0 +1,68 @@
+"""The guards of a policy's enforcing rules, with what its exceptions spare."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from webhooks.facts import FactsView
+from webhooks.kube import classes, devices, names
+from webhooks.kube.admission.plugins import toleration_for
+from webhooks.kube.conditions import FALSE, TRUE, Condition, all_of, narrowed, negated
+from webhooks.kube.conditions.amounts import Requesting
+from webhooks.kube.conditions.scheduling import FieldIn
+from webhooks.kube.conditions.scope import OfWorkload, are_apart, unless
+from webhooks.policy import Policy
+from webhooks.policy.exceptions import PolicyException
+from webhooks.policy.guard import Guard, StandingGrant
+
+DEVICES = "devices"
+
+
+def is_untraced(leaf: Condition) -> bool:
+    return isinstance(leaf, OfWorkload)
+
+
+def by_section(policy: Policy, facts: FactsView) -> dict[str, list[Guard]]:
+    rules, found = policy.enforcing, {}
+    grants = [grant for section in rules.pod_sections for grant in section.standing_grants(facts)]
+    for name, runtime_class in sorted(facts.runtime_classes.items()):
+        grants.append(StandingGrant(FieldIn("runtimeClassName", (name,)), classes.tolerations(runtime_class)))
+    if rules.tolerates_resources:
+        grants += [wider for grant in grants for wider in _with_resource_tolerations(grant)]
+    # A condition cannot see which resource a DeviceClass stands for.
+    if rules.names_devices:
+        found[DEVICES] = [Guard(DEVICES, keeps=negated(Requesting((f"{devices.PREFIX}*",))))]
+    for section in rules.pod_sections:
+        found[section.id] = [
+            spared
+            for guard in section.guards(facts, grants)
+            if guard.keeps is not TRUE
+            for spared in _spared(
+                guard, [each for rule in (guard.rule, *guard.shared_with) for each in rules.exceptions.to(rule)]
+            )
+            if spared.scope is not FALSE
+        ]
+    return found
+
+
+def _with_resource_tolerations(grant: StandingGrant) -> Iterator[StandingGrant]:
+    for key in dict.fromkeys(each.key for each in grant.tolerations if names.is_extended_resource(each.key)):
+        yield StandingGrant(all_of(grant.pods, Requesting((key,))), [toleration_for(key)])
+
+
+def _spared(guard: Guard, exceptions: Sequence[PolicyException]) -> Iterator[Guard]:
+    """CEL has no clock, so only an exception that never expires spares a pod."""
+    waived: list[Condition] = []
+    raised: list[tuple[int, Condition]] = []
+    for each in exceptions:
+        if each.expires != "never" or are_apart(guard.scope, each.match.condition):
+            continue
+        pods = narrowed(each.match.condition, is_untraced)
+        if not each.raised and (each.skip_patch or not guard.is_patch):
+            waived.append(pods)
+        elif guard.cap and (most := each.raised.get(guard.cap[0].cap, {}).get(guard.cap[0].resource, 0)) > guard.cap[1]:
+            raised.append((most, pods))
+    yield replace(guard, scope=unless(guard.scope, [*waived, *(pods for _, pods in raised)]))
+    for most, pods in raised:
+        higher = [other for cap, other in raised if cap > most]
+        if guard.cap:
+            yield replace(guard, scope=all_of(unless(pods, [*waived, *higher]), guard.scope), cap=(guard.cap[0], most))

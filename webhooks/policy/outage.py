@@ -1,0 +1,136 @@
+"""What an API server does with a new pod while no replica answers."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from webhooks.facts import FactsView
+from webhooks.kube import kinds, resources, workloads
+from webhooks.kube.admission import chain, defaulting
+from webhooks.kube.conditions import FALSE, Condition, all_of, negated
+from webhooks.kube.conditions.amounts import OverCap
+from webhooks.kube.conditions.scope import NamespaceLabelled
+from webhooks.kube.objects import Labels
+from webhooks.kube.patch import Draft
+from webhooks.kube.quantity import Amounts
+from webhooks.policy import Policy, guard_plan, native_plan
+from webhooks.policy.guard import Guard
+from webhooks.review.decision import Created
+from webhooks.review.finding import Finding, Outcome, Reason
+from webhooks.review.lookups import Lookups
+from webhooks.review.subjects import Subject
+
+
+class Setup(NamedTuple):
+    failure_policy: Literal["Fail", "Ignore", "guarded"] = "guarded"
+    is_native: bool = False
+
+
+class _Seen:
+    def __init__(self, draft: Draft, namespace: str, facts: FactsView) -> None:
+        self.draft, self.namespace, self._lookups = draft, namespace, Lookups(facts)
+
+    @property
+    def requested(self) -> Amounts:
+        return resources.effective_request(self.draft.spec)
+
+    def namespace_labels(self) -> Labels | None:
+        return self._lookups.namespace_labels(self.namespace)
+
+    def workloads(self) -> Iterable[tuple[str, str]]:
+        return ()
+
+
+def _doubt(guard: Guard) -> Condition:
+    return (
+        OverCap.of(guard.cap[0], [(guard.cap[1], guard.scope)])
+        if guard.cap
+        else all_of(guard.scope, negated(guard.keeps))
+    )
+
+
+class Outage:
+    """It evaluates the very conditions that are registered. `facts` may be filled until it is first asked."""
+
+    def __init__(self, policy: Policy, facts: FactsView, setup: Setup) -> None:
+        self._policy, self._facts, self.setup = policy, facts, setup
+
+    @cached_property
+    def guards(self) -> guard_plan.Plan:
+        return guard_plan.plan(self._policy, self._facts)
+
+    @cached_property
+    def _entries(self) -> list[tuple[guard_plan.Entry, Condition]]:
+        return [(each, all_of(*map(NamespaceLabelled, each.namespaces), each.doubt)) for each in self.guards.entries]
+
+    @cached_property
+    def _doubts(self) -> list[tuple[Guard, Condition]]:
+        return [(each, _doubt(each)) for each in self.guards.guards]
+
+    @cached_property
+    def patches(self) -> native_plan.NativePlan:
+        return native_plan.plan(self._policy, self._facts) if self.setup.is_native else native_plan.NativePlan()
+
+    def create(self, kind: kinds.Kind, subject: Subject, namespace: str) -> tuple[Created, list[Finding]]:
+        """The pod as it would be stored, and why it would wait."""
+        draft, rules = Draft(defaulting.as_submitted(subject.pod)), self._policy.enforcing
+        seen, is_exempt = _Seen(draft, namespace, self._facts), rules.exempts(namespace, self._facts.install_namespace)
+        if kind is kinds.DAEMON_SET:
+            workloads.add_daemon_tolerations(draft)
+
+        def patch_natively() -> bool:
+            if not is_exempt:
+                self.patches.apply(seen, self._facts)
+            return True
+
+        patch, refusals = chain.admit(draft, namespace, self._facts, patch_natively, rules.tolerates_resources)
+        created = Created(subject, draft.pod, patch, ["nativeMutations"] * len(patch), draft.operations, refusals)
+        if is_exempt or self.setup.failure_policy == "Ignore" or not self._policy.pod_sections:
+            return created, []
+        if self.setup.failure_policy == "Fail":
+            return created, [_waiting("kube-admit", "every pod waits under the failure policy Fail. Use guarded")]
+        return created, [
+            each for entry, doubt in self._entries for each in self._findings(entry, doubt.holds(seen), seen)
+        ]
+
+    def _findings(self, entry: guard_plan.Entry, is_doubted: bool | None, seen: _Seen) -> list[Finding]:
+        if is_doubted is None:
+            detail = "whether it would wait cannot be judged without the labels of its namespace"
+            return [Finding(entry.section, Reason.UNKNOWN_FACT, Outcome.WARN, detail)]
+        if not is_doubted:
+            return []
+        held = [
+            guard
+            for guard, doubt in self._doubts
+            if guard.rule.partition("/")[0] == entry.section and doubt.holds(seen)
+        ]
+        coarse = self.guards.coarsened.get(entry.section)
+        why = (
+            f"its guards are coarsened: {coarse[1]}. Use fewer rules"
+            if coarse
+            else "it has too many containers or tolerations for a guard"
+        )
+        return [_waiting(each.rule, self._cure(each, seen)) for each in held] or [_waiting(entry.section, why)]
+
+    def _cure(self, guard: Guard, seen: _Seen) -> str:
+        named = self._policy.enforcing.exceptions.to(guard.rule)
+        for each in named:
+            if (each.expires != "never" or each.match.workloads) and each.match.condition.in_namespace(
+                seen.namespace, seen.namespace_labels()
+            ) is not FALSE:
+                return f"a guard cannot honour the exception {each.name}, which expires or names workloads. Use `exclude` if it must start"
+        if guard.cap:
+            return f"a guard counts it over the {guard.cap[0].cap} of {guard.cap[0].resource}. Request less"
+        if guard.also == "tolerations" and seen.draft.spec.node_name:
+            return "a guard cannot see the taints of the node that it names. Use node affinity, or the rule's `allow`"
+        if not self.setup.is_native and guard.rule in self._patching:
+            return "it needs this rule's patch. Turn on native mutations, or write the patch into the manifest"
+        return "a guard cannot prove that it keeps this rule. Run without --outage to see whether it does"
+
+    @cached_property
+    def _patching(self) -> set[str]:
+        return {each.rule for section in self._policy.enforcing.pod_sections for each in section.additions(self._facts)}
+
+
+def _waiting(rule: str, why: str) -> Finding:
+    return Finding(rule, Reason.NEEDS_SERVER, Outcome.DENY, f"it would not start while no replica answers: {why}")
