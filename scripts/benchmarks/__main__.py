@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import checking, latency, memory, neighbours, repository, scaling, teams, throughput
+from benchmarks import checking, guards, latency, memory, neighbours, repository, scaling, teams, throughput
 from benchmarks.setting import Setting
 from webhooks.cli.terminal import complain, say
 from webhooks.errors import UserError
@@ -14,6 +14,7 @@ from webhooks.errors import UserError
 _BENCHMARKS = {
     "throughput": throughput.measure,
     "latency": latency.measure,
+    "guards": guards.measure,
     "scaling": scaling.measure,
     "neighbours": neighbours.measure,
     "memory": memory.measure,

@@ -76,5 +76,6 @@ def measure(setting: Setting) -> Iterator[Row]:
     result = f"{ratio:.2f}x ({ours - none:.2f} ms against {idle - none:.2f} ms, on a create of {none:.2f} ms)"
     yield Row("Latency added to a pod create, beside an idle webhook pair", result, "within 1.25x", ratio <= 1.25)
     none, idle, ours = _milliseconds(setting, "guarded")
-    result = f"{(ours - none) / (idle - none):.2f}x ({ours - none:.2f} ms against {idle - none:.2f} ms)"
-    yield Row("The same with guards, for a pod that they prove good", result)
+    ratio = (ours - none) / (idle - none)
+    result = f"{ratio:.2f}x ({ours - none:.2f} ms against {idle - none:.2f} ms)"
+    yield Row("The same with guards, for a pod that they prove good", result, "within 1.2x", ratio <= 1.2)

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from benchmarks import guards as at_scale
 from demonstration import own_manifests
 from devcluster.processes import free_port, wait_for
 from tests.live.cluster import CONFIGURATIONS, kubelet
@@ -188,6 +189,24 @@ def test_two_hundred_rules_and_a_hundred_containers_stay_inside_the_cost_limits(
 
     assert (create(100, "2"), create(128, "1")) == ("", "")
     assert (UNREACHABLE in create(100, "2001m"), UNREACHABLE in create(2000, "1m")) == (True, True)
+
+
+def test_a_thousand_tenants_with_their_own_caps_keep_bad_pods_out_and_let_good_ones_start(cluster):
+    rng, tenants = random.Random(3), range(0, at_scale.RULES, 23)
+    places = {f"t{each}-{suffix}": each for each in tenants for suffix in ("web", "big")}
+    cluster.client.add(*map(namespace, places))
+    judge = Judge(to_yaml([at_scale.tenants()]).partition("kind: Policy")[2], *map(namespace, places))
+    register_with_no_replica(cluster, judge)
+
+    def sized(share):
+        return [pod(container(cpu=f"{share(at_scale.cap_of(each))}m"), namespace=name) for name, each in places.items()]
+
+    escaped, started = outcomes(
+        cluster, judge, [each for _ in range(5) for each in sized(lambda cap: rng.randint(1, cap))]
+    )
+    print(f"{sum(started)} of {len(started)} good pods started")
+    assert (escaped, sum(started) >= 0.95 * len(started) > 300) == ([], True)
+    assert outcomes(cluster, judge, sized(lambda cap: cap + 1) + sized(lambda _: 64_001))[0] == []
 
 
 def test_a_users_text_stays_text_in_a_condition(cluster):

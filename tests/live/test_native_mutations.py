@@ -155,10 +155,9 @@ def test_with_no_replica_good_pods_start_as_they_would_have_and_as_the_forecast_
         )
         started += found if is_native else []
     waited = [value for value, is_ok in started if not is_ok]
-    print(
-        f"of 2,500 pairs {len(started)} are admitted; {len(waited)} waited, {sum('nodeName' in each['spec'] for each in waited)} with a nodeName"
-    )
-    assert (len(started) > 600, len(waited) <= 0.01 * len(started)) == (True, True)
+    print(f"of 2,500 pairs {len(started)} are admitted, and {len(waited)} of those waited")
+    # No guard can see whether the node that a pod names has a reserved taint.
+    assert (len(started) > 600, [each for each in waited if "nodeName" not in each["spec"]]) == (True, [])
 
 
 def test_real_pods_start_with_their_patches(cluster, manifests_folder):

@@ -69,8 +69,9 @@ def excepting(expires):
         ("requests: {rules: [{name: a, maxPod: {memory: 32}}]}", "32 means 32 bytes"),
         ("placement: {rules: [{name: a, match: {podSelector: {}}, nodeSelector: {a: b}}]}", "any author can claim"),
         ("placement: {rules: [{name: a, nodeSelector: {a: c}}]}", "matches no node"),
+        ("priority: {rules: [{name: a, default: normal, allowed: [normal]}]}", "wait for us in a guarded outage"),
         (
-            "priority: {rules: [{name: a, default: normal, allowed: [normal, hihg]}]}",
+            "priority: {rules: [{name: a, default: normal, allowed: [normal, hihg, '']}]}",
             "PriorityClass hihg does not exist",
         ),
         ("priority: {rules: [{name: a, match: {namespaces: [taem]}}]}", "matches no namespace"),

@@ -70,9 +70,8 @@ def check_outage_flags(outage: bool, failure_policy: str | None, native: bool) -
 
 def outage_setup(failure_policy: PodFailurePolicy | None, native: bool, registered: Setup | None = None) -> Setup:
     setup = registered if registered and not (failure_policy or native) else Setup(failure_policy or "guarded", native)
-    say(
-        f"Judging an outage under the failure policy {setup.failure_policy}, with{'out' * (not setup.is_native)} native mutations."
-    )
+    patches = "with" if setup.is_native else "without"
+    say(f"Judging an outage under the failure policy {setup.failure_policy}, {patches} native mutations.")
     return setup
 
 

@@ -84,7 +84,8 @@ async def _share(exam: Examination, facts: Facts, forecast: Outage) -> Diagnosis
     if not seen:
         return fine("no workload runs outside exempt namespaces, so none would wait")
     share = 1 - waiting / len(seen)
-    message = f"{len(seen) - waiting} of {plural(len(seen), 'running workload')} ({int(share * 100)}%) could start a pod in an outage"
+    counted = f"{len(seen) - waiting} of {plural(len(seen), 'running workload')} ({int(share * 100)}%)"
+    message = f"{counted} could start a pod in an outage"
     if share >= _ENOUGH:
         return fine(message)
     rules = listing([f"{rule} holds {count}" for rule, count in blamed.most_common()], 3)

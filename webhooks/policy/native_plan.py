@@ -90,6 +90,5 @@ def plan(policy: Policy, facts: FactsView) -> NativePlan:
     )
     if is_too_large or any(len(each.cel) > _LONGEST or each.cost > _MOST_COST for each in scopes):
         return NativePlan(refusal="the policy has too many patches for an API server to compile")
-    return NativePlan(
-        *([each for each in additions if (each.field == "priorityClassName") == flag] for flag in (False, True))
-    )
+    priority = [each for each in additions if each.field == "priorityClassName"]
+    return NativePlan([each for each in additions if each.field != "priorityClassName"], priority)

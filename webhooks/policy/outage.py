@@ -118,7 +118,8 @@ class Outage:
             if (each.expires != "never" or each.match.workloads) and each.match.condition.in_namespace(
                 seen.namespace, seen.namespace_labels()
             ) is not FALSE:
-                return f"a guard cannot honour the exception {each.name}, which expires or names workloads. Use `exclude` if it must start"
+                problem = f"a guard cannot honour the exception {each.name}, which expires or names workloads"
+                return f"{problem}. Use the rule's `exclude` if it must start"
         if guard.cap:
             return f"a guard counts it over the {guard.cap[0].cap} of {guard.cap[0].resource}. Request less"
         if guard.also == "tolerations" and seen.draft.spec.node_name:

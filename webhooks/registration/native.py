@@ -105,7 +105,8 @@ def _annotations(key: str, policy: Policy) -> str:
     operations = [put(key, "'[' + variables.added.map(n, string(variables.records[n])).join(',') + ']'")]
     if policy.annotate_pods:
         is_first = "!variables.added.exists(e, e < n && variables.rules[e] == variables.rules[n])"
-        other = f"object.metadata.?annotations[?{quoted(native_marks.PRIORITY if key == native_marks.SCHEDULING else native_marks.SCHEDULING)}].hasValue()"
+        sibling = native_marks.PRIORITY if key == native_marks.SCHEDULING else native_marks.SCHEDULING
+        other = f"object.metadata.?annotations[?{quoted(sibling)}].hasValue()"
         before = f"({other} ? [string(object.metadata.annotations[{quoted(APPLIED)}])] : [])"
         own = f"variables.added.map(n, {is_first}, string(variables.rules[n]))"
         operations.append(
@@ -163,6 +164,6 @@ def specs(plan: NativePlan, policy: Policy, namespace: str) -> dict[str, tuple[S
             {"name": "a-default", "expression": f"params.metadata.name in {cel.listed(names)}"}
         )
         spec["paramKind"] = kinds.PRIORITY_CLASS.manifest()
-        which = {"name": names[0]} if len(names) == 1 else {"selector": {}}
+        which: Spec = {"name": names[0]} if len(names) == 1 else {"selector": {}}
         found[NAMES[1]] = spec, {"policyName": NAMES[1], "paramRef": {**which, "parameterNotFoundAction": "Allow"}}
     return found

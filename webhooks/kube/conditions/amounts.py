@@ -77,7 +77,8 @@ class Requesting(ByGlobs, frozen=True):
             if not self.has_globs:
                 return " || ".join(f"{_amount(held, name)} > 0.0" for name in self.globs)
             held = f"{held}.orValue({{}})"
-            return f"{held}.exists(r, {cel.matches_any('r', self.globs)} && quantity({held}[r]).asApproximateFloat() > 0.0)"
+            is_asked = f"quantity({held}[r]).asApproximateFloat() > 0.0"
+            return f"{held}.exists(r, {cel.matches_any('r', self.globs)} && {is_asked})"
 
         return f"({_ALL_CONTAINERS}.exists(c, {among(_REQUESTS)}) || {among(_POD_REQUESTS)} || {among(_OVERHEAD)})"
 
@@ -111,7 +112,7 @@ class Measure(Struct, frozen=True):
     def of(self, spec: PodSpec) -> float:
         name, listed = self.resource, [each for _, each in resources.containers(spec)]
         if self.cap == "maxLimit":
-            shared = amounts(spec.resources and spec.resources.limits).get(name, 0)
+            shared = amounts((spec.resources or resources.NO_RESOURCES).limits).get(name, 0)
             found = max((resources.container_limits(each).get(name, shared) for each in listed), default=0)
         elif self.cap == "maxContainer":
             found = max((resources.container_requests(each).get(name, 0) for each in listed), default=0)
@@ -134,7 +135,8 @@ class Measure(Struct, frozen=True):
         if self.cap != "maxPod":
             # A pod-level limit is the limit of each container that has none.
             limit = _float(f"c.?resources.?limits{key}.or(object.spec.?resources.?limits{key})")
-            return f"({_ALL_CONTAINERS}.map(c, {limit if self.cap == 'maxLimit' else request}) + [0.0]).max() * {1 + 3 * _LOSS!r}"
+            each = limit if self.cap == "maxLimit" else request
+            return f"({_ALL_CONTAINERS}.map(c, {each}) + [0.0]).max() * {1 + 3 * _LOSS!r}"
         # Each init container is counted beside every sidecar, which can only make it larger.
         is_sidecar = "c.?restartPolicy.orValue('') == 'Always'"
         sidecars = f"{_INIT_CONTAINERS}.map(c, {is_sidecar}, {request}).sum()"
@@ -142,7 +144,8 @@ class Measure(Struct, frozen=True):
             f"({_INIT_CONTAINERS}.map(c, !({is_sidecar}), {request}) + [{_CONTAINERS}.map(c, {request}).sum()]).max()"
         )
         # The API server has filled in a pod-level request wherever there is a pod-level limit.
-        whole = f"[{peak} + double({sidecars}), {_amount(_POD_REQUESTS, self.resource)}].max() + {_amount(_OVERHEAD, self.resource)}"
+        pod_level, overhead = _amount(_POD_REQUESTS, self.resource), _amount(_OVERHEAD, self.resource)
+        whole = f"[{peak} + double({sidecars}), {pod_level}].max() + {overhead}"
         return f"({whole}) * (1.0 + {_LOSS!r} * double(size({_ALL_CONTAINERS}) + 3))"
 
 
