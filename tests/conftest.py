@@ -20,6 +20,7 @@ def pytest_addoption(parser):
     parser.addoption("--more-kinds", metavar="DIR", help="the same, of Spark, Flink and other kinds with no template")
     parser.addoption("--crds", metavar="DIR", help="real CRDs to install, in the place of ones that accept any field")
     parser.addoption("--repositories", metavar="DIR", help="a folder that holds flux2-kustomize-helm-example")
+    parser.addoption("--chromium", metavar="FILE", help="the browser for the HTML page; without one that test skips")
     parser.addoption("--fit-pairs", type=int, default=1000, help="how many pods the real scheduler judges")
 
 

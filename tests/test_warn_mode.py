@@ -27,8 +27,13 @@ def test_any_policy_warns_of_exactly_what_it_would_deny(rng):
     warned = Judge(to_yaml([policy | {"mode": "warn"}]), *FACTS).create(value)
     enforced = Judge(to_yaml([policy | {"fit": {"mode": "enforce"}}]), *FACTS).create(value)
 
+    def words(finding):
+        """Once a Pod has its class, the API server drops what a wildcard covers, so advice on that cannot see it."""
+        is_blind = value["kind"] == "Pod" and "runtimeClass" in policy and finding.detail.startswith("the wildcard")
+        return finding.detail.partition(". ")[0] if is_blind else finding.detail
+
     def described(findings):
-        return {(each.key, each.path, each.detail) for each in findings if not each.rule.startswith("apiServer/")}
+        return {(each.key, each.path, words(each)) for each in findings if not each.rule.startswith("apiServer/")}
 
     assert (described(warned.violations), list(warned.patch)) == (set(), [])
     assert described(would_deny(warned)) == described(enforced.violations)

@@ -2,6 +2,8 @@ import json
 import random
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from devcluster.control_plane import ControlPlane
 from devcluster.processes import wait_for
 from tests.live.cluster import Cluster
@@ -159,13 +161,14 @@ def test_a_developer_with_rights_in_one_namespace_explains_a_patched_pod(cluster
     user = f"system:serviceaccount:{team}:developer"
     cluster.grant(user, {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}, namespace=team)
     explain = ("explain", "pod/web", "-n", team, "--kubeconfig", kubeconfig)
-    assert_refused(cluster.run(*explain), "policyReaders")
+    blind = cluster.run(*explain)
+    assert (blind.stdout[:4], "policyReaders" in blind.stdout) == ("WARN", True)
     cluster.grant(user, {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}, namespace="kube-admit")
 
     done = cluster.run(*explain)
     for words in (f"namespace {team} matches the selector trust=none", "priorityClassName low", "pod requests 3 cpu"):
         assert words in done.stdout
-    assert (done.returncode, "you may not list" in done.stderr) == (0, True)
+    assert (done.returncode, done.stderr.count("may not list")) == (0, 1)
     (cluster.home / "pod.yaml").write_text(to_yaml([pod(namespace=team)]))
     checked = cluster.run("check", "--live", "--kubeconfig", kubeconfig, "-o", "json", cluster.home / "pod.yaml")
     (result,) = json.loads(checked.stdout)["results"]
@@ -174,6 +177,43 @@ def test_a_developer_with_rights_in_one_namespace_explains_a_patched_pod(cluster
         ("fit", "UnknownFact"),
     ]
     assert_refused(cluster.run("explain", "deplyment/web"), "did you mean 'Deployment'")
+
+
+@pytest.mark.parametrize("reads_policy", [False, True])
+def test_a_developer_gets_the_clusters_own_verdict_and_its_reason(cluster, reads_policy):
+    client, team = cluster.client, cluster.namespace()
+    body = "priority: {rules: [{name: all, default: low}]}\nfit: {mode: enforce}"
+    older = [workload(kind, pod(container(cpu=64), name="older", namespace=team)) for kind in ("Deployment", "Job")]
+    client.add(priority_class("low", 1), node("n", cpu=4, memory="4Gi"), *older)
+    cluster.serve(body)
+    client.add(
+        manifest("ConfigMap", "kube-admit-policy", "kube-admit", data={"policy.yaml": policy_text(body)}),
+        pod(namespace=team),
+    )
+    given, user = (
+        ["--kubeconfig", cluster.service_account("developer", team)[0]],
+        f"system:serviceaccount:{team}:developer",
+    )
+    cluster.grant(user, {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "create"]}, namespace=team)
+    if reads_policy:
+        cluster.grant(user, {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}, namespace="kube-admit")
+    file = cluster.write(
+        "pods.yaml", pod(container(cpu=64), name="large", namespace=team), pod(name="small", namespace=team)
+    )
+    done = cluster.run("check", "--live", file, "-o", "json", *given)
+    large, small = json.loads(done.stdout)["results"]
+    assert [(each["rule"], each["reason"]) for each in large["violations"]] == [("fit", "DoesNotFit")]
+    assert (small["allowed"], small["warnings"], "low" in str(small["patch"])) == (True, [], True)
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
+    for what in (["deploy/older"], ["job/older"], ["-f", file]):
+        explained = cluster.run("explain", *what, "-n", team, *given)
+        assert (explained.returncode, "has 4 cpu" in explained.stdout, "no node and no pool" in explained.stdout) == (
+            1,
+            True,
+            False,
+        )
+    assert cluster.run("explain", "pod/web", "-n", team, *given).stdout.startswith("ok  ")
+    assert len(client.items("Pod", team)) == 1
 
 
 def test_in_warn_mode_an_owner_gets_one_event_and_a_dry_run_none(cluster):

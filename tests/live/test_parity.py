@@ -2,12 +2,13 @@
 
 import json
 import random
+import re
 
 import jsonpatch
 
 from demonstration import own_manifests
 from tests.support import generated
-from tests.support.objects import WORKLOAD_KINDS, limit_range, namespace, node, priority_class, workload
+from tests.support.objects import WORKLOAD_KINDS, container, limit_range, namespace, node, pod, priority_class, workload
 from webhooks.kube.quantity import amounts
 from webhooks.manifests.manifest import without_nulls
 from webhooks.review.request import SUBJECT_KINDS
@@ -181,3 +182,32 @@ def test_live_facts_a_snapshot_and_kubectl_output_give_one_result(cluster):
     listed = cluster.plane.kubectl("get", "ns,nodes,priorityclasses,runtimeclasses,limitranges", "-A", "-o", "yaml")
     (cluster.home / "snapshot.yaml").write_text(listed.stdout)
     assert check_values(cluster, values) == from_snapshot
+
+
+def test_a_draft_from_real_manifests_lints_clean_and_denies_only_what_is_larger(own_cluster, manifests_folder):
+    cluster, client = own_cluster, own_cluster.client
+    values = [
+        without_nulls(each.value)
+        for each in own_manifests.read([str(manifests_folder)])
+        if each.type_meta in SUBJECT_KINDS
+    ]
+    client.add(
+        *generated.CLASSES, node("large", cpu=512, memory="4Ti"), node("gpu", "nvidia.com/gpu:NoSchedule", cpu=8)
+    )
+    for value in (each for each in values if each["kind"] != "Node"):
+        client.create(namespace(value["metadata"].setdefault("namespace", "default")))
+        client.create(value)
+        if value["kind"] == "Deployment":
+            client.create(own_manifests.pod_of(value))
+    cluster.policy_file.write_text(text := cluster.run("init", "--live").stdout)
+    print(text)
+    given = ["-p", cluster.policy_file]
+    assert cluster.run("policy", "lint", "--live", "--strict", *given).returncode == 0
+    audited = json.loads(cluster.run("audit", "--enforce", "-o", "json", *given).stdout)
+    assert (audited["summary"]["checked"] > 0, audited["summary"]["denied"]) == (True, 0)
+    largest = max(
+        float(each.removesuffix("m")) / (1000 if "m" in each else 1)
+        for each in re.findall(r"largest cpu by namespace.*?: (\w+)", text)
+    )
+    twice = cluster.write("twice.yaml", pod(container(cpu=2 * largest), namespace="default"))
+    assert "requests/ceiling" in cluster.run("check", "--live", "--enforce", twice, *given).stdout

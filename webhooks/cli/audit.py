@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from webhooks.cli import inputs, options, terminal
-from webhooks.cli.reporting import Output, print_report
+from webhooks.cli.reporting import AuditFormat, print_report
 from webhooks.dryrun.results import Report
 from webhooks.errors import UserError
 from webhooks.facts import Facts
@@ -36,7 +36,10 @@ def audit(
     native_mutations: options.NativeMutations = False,
     enforce: options.Enforce = False,
     at: options.At = None,
-    output: Output = "text",
+    output: Annotated[AuditFormat, Option("--output", "-o", help="The report's format.")] = "text",
+    group_by: Annotated[
+        str, Option(metavar="LABEL", show_default=False, help="Also total by this namespace label.")
+    ] = "",
     strict: options.Strict = False,
     write_reports: Annotated[
         bool, Option("--write-reports", help="Keep the findings in the cluster, as openreports.io objects.")
@@ -75,6 +78,7 @@ def audit(
         )
         (found,) = await audit_with(api, [loaded], install_namespace, moment, only, setup)
         report = found.report(rule or (), is_partial=bool(only), cluster=api.identity)
+        report.group_by = group_by
         if write_reports:
             done, failures[:] = await reports.write(api, open_reports.bodies(report), only)
             terminal.say("Reports: " + (", ".join(f"{count} {verb}" for verb, count in sorted(done.items())) or "none"))

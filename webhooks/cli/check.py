@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 @terminal.progress.shown()
 def check(
+    ctx: typer.Context,
     paths: Annotated[list[str], Argument(metavar="PATH...", help="Files, folders, or - for standard input.")],
     policy: options.PolicyOrLive = None,
     cluster: options.Snapshot = None,
@@ -73,7 +74,8 @@ def check(
         workers=workers.available(),
     )
     source, run = inputs.Cluster(cluster, live, install_namespace, kubeconfig, context), Check(paths, chosen)
-    loaded, facts = source.policy_and_facts(policy, run.namespaces, enforce=enforce)
+    grounds = source.grounds(policy, run.namespaces, enforce=enforce, is_as_it_is=not (at or as_user or outage))
+    loaded, facts, run.second_opinion = ctx.with_resource(grounds)
     run.use(facts)
     if outage:
         registered = options.with_cluster(kubeconfig, context, inputs.registered_setup) if live else None

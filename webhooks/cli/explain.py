@@ -1,6 +1,6 @@
 """`explain`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -49,22 +49,40 @@ def explain(
     source = inputs.Cluster(cluster, is_live, install_namespace, kubeconfig, context)
     given_namespace = namespace and options.valid_namespace(namespace)
 
-    async def explain_stored(api: "Api") -> "list[Explanation]":
-        from webhooks.cluster import inventory
+    is_as_it_is = not (at or as_user)
 
-        loaded = await inputs.given_or_installed(api, policy, install_namespace, enforce=enforce)
-        kind, value = await inventory.one(api, loaded, target or "", given_namespace or api.namespace)
+    def explain_stored(api: "Api", run: options.Run) -> "Explanation":
+        from webhooks.cluster import dry_runs, inventory
+
+        place = given_namespace or api.namespace
+        if is_live and not policy:
+            loaded, facts, second = source.installed_grounds(
+                api, run, lambda: {place}, enforce=enforce, may_ask=is_as_it_is and not enforce
+            )
+        else:
+            loaded, second = run(inputs.given_or_installed(api, policy, install_namespace, enforce=enforce)), None
+            facts = source.facts([loaded], lambda: {place})
+        kind, value = run(inventory.one(api, loaded, target or "", place))
         found_in = value.metadata.namespace
-        facts = await source.live_facts(api, [loaded], lambda: {found_in} - {""}) if is_live else source.facts([loaded])
-        return [explaining.explain(ApiServer(loaded, facts, user, moment), kind, value, found_in)]
+        stored = run(api.get(kind, dict[str, Any], value.metadata.name, found_in)) if second else None
+        sent = stored and dry_runs.sent_again(kind, stored)
+        return explaining.explain(
+            ApiServer(loaded, facts, user, moment), kind, value, found_in, sent=sent, second=second
+        )
 
     if file:
-        run = Check([file], Options(namespace=given_namespace or "default"))
-        loaded, facts = source.policy_and_facts(policy, run.namespaces, enforce=enforce)
-        run.use(facts)
-        found = [explaining.explain(ApiServer(loaded, facts, user, moment), *each) for each in run.objects(loaded)]
+        files = Check([file], Options(namespace=given_namespace or "default"))
+        with source.grounds(policy, files.namespaces, enforce=enforce, is_as_it_is=is_as_it_is) as (
+            loaded,
+            facts,
+            second,
+        ):
+            files.use(facts)
+            api_server = ApiServer(loaded, facts, user, moment)
+            found = [explaining.explain(api_server, *each, second=second) for each in files.objects(loaded)]
     else:
-        found = options.with_cluster(kubeconfig, context, explain_stored)
+        with options.connection(kubeconfig, context) as connected:
+            found = [explain_stored(*connected)]
     if not found:
         raise UserError(f"there is no Pod, workload or Node in {file}")
     if output == "json":

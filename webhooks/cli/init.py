@@ -1,18 +1,61 @@
 """`init` and `schema`."""
 
-from typing import Annotated
+import time
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from webhooks.cli.terminal import emit
+from webhooks.cli import inputs, options
+from webhooks.cli.terminal import complain, emit
+from webhooks.facts import DEFAULT_INSTALL_NAMESPACE
 from webhooks.kube import kinds
+from webhooks.kube.workloads import Workload, WorkloadSpec
+
+if TYPE_CHECKING:
+    from webhooks.cluster.client import Api
+    from webhooks.dryrun.drafting.survey import Survey
 
 
-def init() -> None:
-    """Print a commented starter policy, in warn mode."""
+def init(
+    cluster: Annotated[str | None, Option("--cluster", metavar="FILE", help="Draft it from a snapshot.")] = None,
+    live: Annotated[bool, Option("--live", help="Draft it from what the cluster has and runs.")] = False,
+    install_namespace: options.ExemptNamespace = DEFAULT_INSTALL_NAMESPACE,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Print a policy in warn mode: a draft for your cluster, or else a commented starter."""
     from importlib.resources import files
 
-    emit(files("webhooks.policy").joinpath("starter.yaml").read_text())
+    from webhooks.dryrun.drafting import draft
+    from webhooks.dryrun.drafting.survey import Survey
+
+    if not (cluster or live):
+        emit(files("webhooks.policy").joinpath("starter.yaml").read_text())
+        return
+    survey = Survey(inputs.Cluster(cluster, live, install_namespace, kubeconfig, context).facts([]), has_pods=live)
+    survey.gaps += sorted(f"{kind.resource}, which you may not list" for kind in survey.facts.unread)
+    if live:
+        options.with_cluster(kubeconfig, context, lambda api: _read_what_runs(api, survey))
+    else:
+        daemon_sets = survey.facts.daemon_sets.values()
+        survey.workloads += [
+            (kinds.DAEMON_SET, Workload(each.metadata, WorkloadSpec(each.spec.template))) for each in daemon_sets
+        ]
+    for gap in survey.gaps:
+        complain(f"the draft does not take in {gap}", "warning")
+    emit(draft(survey, time.time()))
+
+
+async def _read_what_runs(api: "Api", survey: "Survey") -> None:
+    from webhooks.cluster import inventory
+    from webhooks.sections import policy_of
+
+    async for item in inventory.workloads(api, policy_of([])):
+        if isinstance(item, inventory.Unlisted):
+            survey.gaps.append(f"{item.kind.resource}, since {item.why}")
+        else:
+            survey.workloads.append(item)
+    survey.pods = [each async for each in inventory.unfinished_pods(api)]
 
 
 def schema(

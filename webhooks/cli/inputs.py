@@ -1,20 +1,24 @@
 """Getting the policy, the facts and the user that a command works with."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from webhooks.cli import options
 from webhooks.cli.terminal import complain, say
+from webhooks.dryrun.second_opinion import SecondOpinion
 from webhooks.errors import UserError
 from webhooks.facts import Facts
 from webhooks.facts.snapshot import read_snapshot
+from webhooks.kube.kinds import Kind
 from webhooks.kube.objects import UserInfo
 from webhooks.policy import Policy
 from webhooks.policy.exceptions import parse_time
 from webhooks.policy.outage import Setup
 from webhooks.registration import PodFailurePolicy
-from webhooks.sections import load_policy
+from webhooks.review.decision import Decision
+from webhooks.sections import load_policy, policy_of
 
 if TYPE_CHECKING:
     from webhooks.cluster.client import Api
@@ -55,9 +59,13 @@ def moment(at: str | None) -> float | None:
         raise UserError(f"--at: {error}") from None
 
 
-def tell_of_unread(facts: Facts, policies: Sequence[Policy]) -> None:
+def unread_by(facts: Facts, policies: Sequence[Policy]) -> str:
     read = {kind for policy in policies for kind in policy.watches}
-    if unread := ", ".join(sorted(kind.resource for kind in facts.unread & read)):
+    return ", ".join(sorted(kind.resource for kind in facts.unread & read))
+
+
+def tell_of_unread(facts: Facts, policies: Sequence[Policy]) -> None:
+    if unread := unread_by(facts, policies):
         complain(f"you may not list {unread}; what rests on them is reported as UnknownFact", "warning")
 
 
@@ -93,6 +101,12 @@ def user(name: str | None, groups: list[str] | None) -> UserInfo | None:
     return UserInfo(name, [*(groups or ()), "system:authenticated"]) if name else None
 
 
+class Grounds(NamedTuple):
+    policy: Policy
+    facts: Facts
+    second_opinion: SecondOpinion | None = None
+
+
 @dataclass(frozen=True)
 class Cluster:
     """Where a dry run takes its facts from: a snapshot, a live cluster, or nowhere."""
@@ -110,34 +124,55 @@ class Cluster:
     def facts(self, policies: Sequence[Policy], namespaces: Namespaces = set) -> Facts:
         """`namespaces` is asked only for a user who may not read them all."""
         if self.live:
-            return options.with_cluster(
-                self.kubeconfig, self.context, lambda api: self.live_facts(api, policies, namespaces)
-            )
+            live = options.with_cluster(self.kubeconfig, self.context, lambda api: self._read_facts(api, namespaces))
+            tell_of_unread(live, policies)
+            return live
         facts = Facts(self.install_namespace, complete=bool(self.snapshot))
         for fact in read_snapshot(self.snapshot) if self.snapshot else []:
             facts.put(fact)
         return facts
 
-    async def live_facts(self, api: "Api", policies: Sequence[Policy], namespaces: Namespaces) -> Facts:
+    async def _read_facts(self, api: "Api", namespaces: Namespaces) -> Facts:
         from webhooks.cluster.live_facts import readable
 
         facts = Facts(self.install_namespace)
         async for fact in readable(api, facts, namespaces):
             facts.put(fact)
-        tell_of_unread(facts, policies)
         return facts
 
-    def policy_and_facts(
-        self, paths: Sequence[str] | None, namespaces: Namespaces, *, enforce: bool
-    ) -> tuple[Policy, Facts]:
+    @contextlib.contextmanager
+    def grounds(
+        self, paths: Sequence[str] | None, namespaces: Namespaces, *, enforce: bool, is_as_it_is: bool
+    ) -> Iterator[Grounds]:
+        """`is_as_it_is` says that no flag asks what would be, so that the cluster's own verdict will do."""
         if paths:
             given = policy_in(paths, enforce=enforce)
-            return given, self.facts([given], namespaces)
-        if not self.live:
+            yield Grounds(given, self.facts([given], namespaces))
+        elif self.live:
+            with options.connection(self.kubeconfig, self.context) as (api, run):
+                yield self.installed_grounds(api, run, namespaces, enforce=enforce, may_ask=is_as_it_is and not enforce)
+        else:
             raise UserError("no policy: pass --policy, or --live to use the installed one")
 
-        async def read(api: "Api") -> tuple[Policy, Facts]:
-            policy = await given_or_installed(api, None, self.install_namespace, enforce=enforce)
-            return policy, await self.live_facts(api, [policy], namespaces)
+    def installed_grounds(
+        self, api: "Api", run: options.Run, namespaces: Namespaces, *, enforce: bool, may_ask: bool
+    ) -> Grounds:
+        from webhooks.cluster import dry_runs
+        from webhooks.cluster.installed import Unreadable
 
-        return options.with_cluster(self.kubeconfig, self.context, read)
+        def ask(kind: Kind, value: Any, namespace: str) -> Decision | None:
+            return run(dry_runs.ask(api, kind, value, namespace))
+
+        try:
+            policy = run(given_or_installed(api, None, self.install_namespace, enforce=enforce))
+        except Unreadable:
+            if not may_ask:
+                raise
+            say("You may not read the policy, so each verdict is the API server's own, from a dry run.")
+            return Grounds(policy_of([]), Facts(self.install_namespace, complete=False), SecondOpinion(ask, False))
+        facts = run(self._read_facts(api, namespaces))
+        if may_ask and (unread := unread_by(facts, [policy])):
+            say(f"You may not list {unread}. Where a verdict rests on them, the API server is asked by a dry run.")
+            return Grounds(policy, facts, SecondOpinion(ask, True))
+        tell_of_unread(facts, [policy])
+        return Grounds(policy, facts)

@@ -1,8 +1,9 @@
 """Flags that several commands share."""
 
-from collections.abc import Awaitable, Callable
+import contextlib
+from collections.abc import Callable, Coroutine, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, TypeVar
 
 from typer import BadParameter, Option
 
@@ -122,13 +123,25 @@ OwnerClusterRole = Annotated[
 ]
 
 
-def with_cluster(kubeconfig: str | None, context: str | None, work: "Callable[[Api], Awaitable[T]]") -> T:
+class Run(Protocol):
+    def __call__(self, coro: Coroutine[Any, Any, T], /) -> T: ...
+
+
+@contextlib.contextmanager
+def connection(kubeconfig: str | None, context: str | None) -> "Iterator[tuple[Api, Run]]":
+    """For code that is not asynchronous, and calls the API server now and then."""
     import asyncio
 
     from webhooks.cluster.client import connect
 
-    async def connected() -> T:
-        async with connect(kubeconfig, context) as api:
-            return await work(api)
+    with asyncio.Runner() as runner:
+        stack = contextlib.AsyncExitStack()
+        try:
+            yield runner.run(stack.enter_async_context(connect(kubeconfig, context))), runner.run
+        finally:
+            runner.run(stack.aclose())
 
-    return asyncio.run(connected())
+
+def with_cluster(kubeconfig: str | None, context: str | None, work: "Callable[[Api], Coroutine[Any, Any, T]]") -> T:
+    with connection(kubeconfig, context) as (api, run):
+        return run(work(api))

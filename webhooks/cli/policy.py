@@ -30,7 +30,9 @@ def lint(
     live: options.Live = False,
     at: options.At = None,
     native_mutations: Annotated[bool, Option("--native-mutations", help="Leave out what those cure.")] = False,
-    output: options.TextOrJson = "text",
+    output: Annotated[
+        Literal["text", "json", "github", "markdown"], Option("--output", "-o", help="The format.")
+    ] = "text",
     strict: options.Strict = False,
     install_namespace: options.ExemptNamespace = DEFAULT_INSTALL_NAMESPACE,
     kubeconfig: options.Kubeconfig = None,
@@ -63,19 +65,35 @@ def lint(
         if live:
             doubts += options.with_cluster(kubeconfig, context, lambda api: _preemptions(api, loaded, facts))
         warnings = sorted(map(loaded.origins.locate, doubts), key=lambda each: (each.file, each.line or 0))
-    found = {"error": errors, "warning": warnings}
+    code = 2 if errors else int(strict and bool(warnings))
+    _print_lint({"error": errors, "warning": warnings}, output, code)
+    raise typer.Exit(code)
+
+
+def _print_lint(found: dict[str, list[FileError]], output: str, code: int) -> None:
+    summary = ", ".join(plural(len(each), label) for label, each in found.items())
     if output == "json":
         listed = {
             f"{label}s": [{"file": e.file, "line": e.line, "message": e.cause} for e in each]
             for label, each in found.items()
         }
         terminal.emit(files.to_json(listed))
+    elif output == "markdown":
+        from webhooks.dryrun.reports import markdown
+
+        blocks = {f"{label.title()}s": list(map(str, each)) for label, each in found.items()}
+        terminal.emit(markdown.page("policy lint", code, [summary], blocks, is_warned=bool(found["warning"])))
     else:
+        from webhooks.dryrun.reports.ci import github_line
+
         paint = terminal.paint_for(sys.stdout)
         for label, colour in (("error", "red"), ("warning", "yellow")):
-            terminal.emit_lines(f"{paint(f'{label}:', colour)} {printable(str(each))}" for each in found[label])
-        terminal.emit(f"{plural(len(errors), 'error')}, {plural(len(warnings), 'warning')}\n")
-    raise typer.Exit(2 if errors else int(strict and bool(warnings)))
+            for each in found[label]:
+                text = f"{paint(f'{label}:', colour)} {printable(str(each))}\n"
+                terminal.emit(
+                    github_line(label, "policy lint", each.cause, each.file, each.line) if output == "github" else text
+                )
+        terminal.emit(f"{summary}\n")
 
 
 async def _installed(api: "Api", namespace: str, errors: list[FileError]) -> Policy:
@@ -114,7 +132,9 @@ def run_tests(
         list[str] | None,
         Option("--policy", "-p", metavar="PATH", help="Repeatable. [default: what each test file names]"),
     ] = None,
-    output: Annotated[Literal["text", "json", "junit"], Option("--output", "-o", help="The format.")] = "text",
+    output: Annotated[
+        Literal["text", "json", "junit", "github", "markdown"], Option("--output", "-o", help="The format.")
+    ] = "text",
     strict: Annotated[bool, Option("--strict", help="Exit 1 if there is a rule that no case reaches.")] = False,
 ) -> None:
     """Run policy tests. They need no cluster."""
@@ -123,14 +143,19 @@ def run_tests(
     run = runner.run(paths, policy)
     if not (run.cases or run.errors):
         raise UserError("nothing was tested: there is no document of kind PolicyTest in these paths")
-    if output == "text":
-        terminal.emit_lines(reports.as_text(run, terminal.paint_for(sys.stdout)))
-    else:
-        terminal.emit(reports.as_json(run) if output == "json" else reports.as_junit(run, strict=strict))
+    failed = any(case.mismatches for case in run.cases) or (strict and any(run.unreached.values()))
+    code = 2 if run.errors else int(failed)
+    renderers = {
+        "text": lambda: "".join(f"{line}\n" for line in reports.as_text(run, terminal.paint_for(sys.stdout))),
+        "json": lambda: reports.as_json(run),
+        "junit": lambda: reports.as_junit(run, strict=strict),
+        "github": lambda: reports.as_github(run),
+        "markdown": lambda: reports.as_markdown(run, code),
+    }
+    terminal.emit(renderers[output]())
     for error in run.errors:
         terminal.complain(str(error))
-    failed = any(case.mismatches for case in run.cases) or (strict and any(run.unreached.values()))
-    raise typer.Exit(2 if run.errors else int(failed))
+    raise typer.Exit(code)
 
 
 @app.command()
@@ -152,17 +177,18 @@ def diff(
     enforce: options.Enforce = False,
     at: options.At = None,
     output: Output = "text",
+    strict: Annotated[
+        bool, Option("--strict", help="Exit 1 on a looser rule too, and on what could not be compared.")
+    ] = False,
     install_namespace: options.ExemptNamespace = DEFAULT_INSTALL_NAMESPACE,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
-    """Show the objects whose verdict or patch a change of policy alters. Exits 1 if one is newly denied."""
+    """Show how the rules change, and which objects fare otherwise. Exits 1 if one is newly denied."""
     from webhooks.dryrun import diff as diffing
     from webhooks.dryrun.check import Check, Options
     from webhooks.dryrun.results import Report
 
-    if not (paths or live):
-        raise UserError("there is nothing to compare on: name some manifests, or pass --live")
     source, moment = inputs.Cluster(cluster, live, install_namespace, kubeconfig, context), inputs.moment(at)
     policies = [inputs.policy_in([file], enforce=enforce) for file in (old, new)]
 
@@ -187,13 +213,13 @@ def diff(
         run.use(source.facts(policies, run.namespaces))
         before, after = (Report.joined(run.parts(each)) for each in policies)
     else:
-        before, after = options.with_cluster(kubeconfig, context, audit_both)
-    report = diffing.between(before, after)
+        before, after = options.with_cluster(kubeconfig, context, audit_both) if live else (Report(), Report())
+    report = diffing.between(policies, before, after)
     if output == "text":
-        terminal.emit(diffing.render(report, terminal.lines()))
+        terminal.emit_lines(diffing.render(report, terminal.lines()))
         print_asides(report)
     else:
-        print_report(report, output, strict=False)
+        print_report(report, output, strict=strict)
     if paths and not (report.summary["checked"] or report.errors):
         raise UserError("nothing was compared: there is no Pod, workload or Node in these paths")
-    raise typer.Exit(report.exit_code(strict=False))
+    raise typer.Exit(report.exit_code(strict=strict))

@@ -9,11 +9,12 @@ from webhooks.cli import terminal
 from webhooks.dryrun.results import Report
 from webhooks.errors import place
 
-Format = Literal["text", "json", "yaml", "sarif", "junit", "github"]
+Format = Literal["text", "json", "yaml", "sarif", "junit", "github", "markdown"]
+AuditFormat = Literal[Format, "html"]
 Output = Annotated[Format, Option("--output", "-o", help="The report's format.")]
 
 
-def print_report(report: Report, output: Format, *, strict: bool) -> None:
+def print_report(report: Report, output: AuditFormat, *, strict: bool) -> None:
     from webhooks.dryrun.reports import audit_text, ci, data
 
     renderers = {
@@ -23,6 +24,8 @@ def print_report(report: Report, output: Format, *, strict: bool) -> None:
         "sarif": lambda: ci.as_sarif(report),
         "junit": lambda: ci.as_junit(report, strict=strict),
         "github": lambda: ci.as_github(report),
+        "markdown": lambda: _as_markdown(report, strict=strict),
+        "html": lambda: _as_html(report),
     }
     terminal.emit(renderers[output]())
     if output == "yaml" and not report.is_audit:
@@ -31,6 +34,27 @@ def print_report(report: Report, output: Format, *, strict: bool) -> None:
             for label, finding in result.verdict.labelled():
                 terminal.complain(f"{place(*result.place(finding))}: {result.title}: {finding.message}", label)
     print_asides(report)
+
+
+def _as_markdown(report: Report, *, strict: bool) -> str:
+    from webhooks.dryrun import diff
+    from webhooks.dryrun.reports import audit_text, markdown
+
+    code, lines = report.exit_code(strict=strict), markdown.PLAIN
+    if report.changes is not None:
+        return markdown.of_report("policy diff", report, code, diff.blocks_of(report, lines), diff.summary_of(report))
+    if report.is_audit:
+        return markdown.of_report("audit", report, code, audit_text.blocks_of(report, lines))
+    # With nothing judged, a pass would be no pass.
+    return markdown.of_report(
+        "check", report, code if report.summary["checked"] else 2, markdown.blocks_of_check(report)
+    )
+
+
+def _as_html(report: Report) -> str:
+    from webhooks.dryrun.reports.html import as_html
+
+    return as_html(report)
 
 
 def print_asides(report: Report) -> None:

@@ -40,6 +40,24 @@ class _Owner:
     findings: dict[tuple[str, str, Outcome], list[Finding]] = field(default_factory=dict)
 
 
+class Owners:
+    """The chain of controllers above a pod."""
+
+    def __init__(self) -> None:
+        self._controllers: dict[str, OwnerReference] = {}
+
+    def add(self, workload: Metadata) -> None:
+        if workload.controller:
+            self._controllers[workload.uid] = workload.controller
+
+    def top_of(self, pod: Metadata) -> OwnerReference:
+        top, seen = pod.controller or OwnerReference(kinds.POD.name, pod.name, pod.uid, api_version="v1"), set()
+        while top.uid in self._controllers and top.uid not in seen:
+            seen.add(top.uid)
+            top = self._controllers[top.uid]
+        return top
+
+
 class Audit:
     """Takes one object at a time, workloads before pods, and keeps only what it found."""
 
@@ -47,7 +65,7 @@ class Audit:
         """`admitted_under` is the policy whose patches the running pods carry, if that is another."""
         self._api_server, self._policy, self._facts = api_server, api_server.policy, api_server.facts
         self._admitted_under = admitted_under or self._policy
-        self._controllers: dict[str, OwnerReference] = {}
+        self._chains = Owners()
         # By namespace, kind, name and group.
         self._owners: dict[tuple[str, str, str, str], _Owner] = {}
         self._skipped, self._ranking = Counter[str](), Ranking(self._facts)
@@ -60,8 +78,7 @@ class Audit:
 
     def add_workload(self, kind: kinds.Kind, workload: Workload | CustomWorkload) -> None:
         metadata = workload.metadata
-        if metadata.controller:
-            self._controllers[metadata.uid] = metadata.controller
+        self._chains.add(metadata)
         if self._is_exempt(metadata):
             self._skipped[_EXEMPT] += 1
         elif metadata.controller:
@@ -86,14 +103,9 @@ class Audit:
             self._skipped[_EXEMPT] += 1
             return
         verdict = stored.judge(self._api_server, kinds.POD, pod, admitted_under=self._admitted_under)
-        top = metadata.controller or OwnerReference(kinds.POD.name, metadata.name, metadata.uid, api_version="v1")
-        seen = set()
-        while top.uid in self._controllers and top.uid not in seen:
-            seen.add(top.uid)
-            top = self._controllers[top.uid]
         # A fix for one pod does not apply to its owner.
         verdict = replace(verdict, fix=None) if metadata.controller else verdict
-        owner = self._add(metadata.namespace, top, verdict)
+        owner = self._add(metadata.namespace, self._chains.top_of(metadata), verdict)
         owner.pods += 1
         owner.kinds_of_pod[frozenset((each.rule, each.reason) for each in verdict.findings)] += 1
 

@@ -1,44 +1,74 @@
-"""`policy diff`: the objects whose verdict or patch changes from one policy to another."""
+"""`policy diff`: how the rules change from one policy to another, and the objects whose verdict or patch does."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
 
 from webhooks.dryrun.reports.text import Lines, in_words
-from webhooks.dryrun.results import Report, Result
+from webhooks.dryrun.results import PodResult, Report, Result
 from webhooks.kube.patch import Operation
-from webhooks.messages.text import listing, plural
-from webhooks.review.finding import Finding, Outcome
+from webhooks.messages.text import listing, plural, printable
+from webhooks.policy import Policy
+from webhooks.policy.changes import Comparison
+from webhooks.review.finding import Finding, Outcome, Reason
 
 NEWLY_DENIED, NEWLY_ALLOWED, DIFFERENTLY_PATCHED = "NewlyDenied", "NewlyAllowed", "DifferentlyPatched"
+NEWLY_WARNED = "NewlyWarned"
 _TITLES = {NEWLY_DENIED: "Newly denied", NEWLY_ALLOWED: "Newly allowed", DIFFERENTLY_PATCHED: "Differently patched"}
+_COLOURS = {"looser": "red", "tighter": "green", "changed": "yellow"}
 
 
-def _operations(result: Result) -> dict[bytes, Operation]:
-    patches = [(pod.path, pod.patch) for pod in result.templates] or [((), result.verdict.patch)]
-    return {msgspec.json.encode((path, each), order="sorted"): each for path, patch in patches for each in patch}
+def _operations(result: Result) -> dict[bytes, tuple[Operation, str]]:
+    """Each with its rule. Our annotations only name rules, so they are no change to the pod."""
+    verdict = result.verdict
+    pods = result.templates or [PodResult((), verdict.patch, [listing(verdict.applied)] * len(verdict.patch))]
+    return {
+        msgspec.json.encode((pod.path, each), order="sorted"): (each, rule)
+        for pod in pods
+        for each, rule in zip(pod.patch, pod.sources, strict=True)
+        if not each.path.startswith("/metadata/")
+    }
 
 
-def _changed(old: Result, new: Result) -> Result | None:
-    if old.allowed and not new.allowed:
-        return replace(new, change=NEWLY_DENIED, verdict=replace(new.verdict, warnings=()))
+def _rules(findings: Iterable[Finding]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(each.rule for each in findings))
+
+
+def _predictions(result: Result) -> list[Finding]:
+    return [
+        each
+        for each in result.verdict.warnings
+        if each.outcome is Outcome.WOULD_DENY or each.reason in (Reason.WOULD_PATCH, Reason.CLAMPED)
+    ]
+
+
+def _changed(old: Result, new: Result, renamed: Mapping[str, str]) -> Result | None:
+    def marked(change: str, rules: tuple[str, ...], warnings: Sequence[Finding]) -> Result:
+        return replace(new, change=change, changed_by=rules, verdict=replace(new.verdict, warnings=warnings))
+
+    def said(change: str, rules: tuple[str, ...], detail: str) -> Result:
+        return marked(change, rules, [Finding("policy", change, Outcome.WARN, detail)])
+
     if not new.allowed:
-        return None
-    if not old.allowed:
-        rules = listing(list(dict.fromkeys(each.rule for each in old.verdict.violations)))
-        change, detail = NEWLY_ALLOWED, f"was denied by {rules}, and is now allowed"
-    else:
-        before, after = _operations(old), _operations(new)
-        if before.keys() == after.keys():
-            return None
-        lost, gained = (in_words([a[key] for key in a if key not in b]) for a, b in ((before, after), (after, before)))
-        parts = [f"{verb} {what}" for verb, what in (("no longer gets", lost), ("now gets", gained)) if what]
-        change, detail = DIFFERENTLY_PATCHED, ", and ".join(parts) or "gets another patch"
-    return replace(
-        new, change=change, verdict=replace(new.verdict, warnings=[Finding("policy", change, Outcome.WARN, detail)])
-    )
+        return marked(NEWLY_DENIED, _rules(new.verdict.violations), ()) if old.allowed else None
+    if rules := _rules(old.verdict.violations):
+        return said(NEWLY_ALLOWED, rules, f"was denied by {listing(rules)}, and is now allowed")
+    before, after = _operations(old), _operations(new)
+    if before.keys() != after.keys():
+        lost, gained = ([a[key] for key in a if key not in b] for a, b in ((before, after), (after, before)))
+        words = {
+            "no longer gets": in_words([each for each, _ in lost]),
+            "now gets": in_words([each for each, _ in gained]),
+        }
+        detail = ", and ".join(f"{verb} {what}" for verb, what in words.items() if what) or "gets another patch"
+        return said(
+            DIFFERENTLY_PATCHED, tuple(dict.fromkeys(renamed.get(rule, rule) for _, rule in (*gained, *lost))), detail
+        )
+    known = {(renamed.get(each.rule, each.rule), each.reason, each.about) for each in _predictions(old)}
+    news = [each for each in _predictions(new) if each.key not in known]
+    return marked(NEWLY_WARNED, _rules(news), news) if news else None
 
 
 def _by_object(report: Report) -> dict[object, Result]:
@@ -54,9 +84,14 @@ def _by_object(report: Report) -> dict[object, Result]:
     return keyed
 
 
-def between(old: Report, new: Report) -> Report:
+def between(policies: Sequence[Policy], old: Report, new: Report) -> Report:
     """A kind that only one of the policies knows is allowed untouched by the other."""
-    before, after = _by_object(old), _by_object(new)
+    before, after, comparison = _by_object(old), _by_object(new), Comparison(*policies)
+    places = policies[1].origins.places()
+    changes = [
+        (each, *places.get(each.rule, places.get(each.rule.partition("/")[0], places["kind"])))
+        for each in comparison.changes()
+    ]
 
     def untouched(result: Result) -> Result:
         return replace(result, verdict=type(result.verdict)(), templates=())
@@ -66,24 +101,68 @@ def between(old: Report, new: Report) -> Report:
         for key, each in (before | after).items()
     ]
     changed = sorted(
-        filter(None, (_changed(*pair) for pair in pairs)), key=lambda each: (each.namespace, each.kind, each.name)
+        filter(None, (_changed(*pair, comparison.renamed) for pair in pairs)),
+        key=lambda each: (each.namespace, each.kind, each.name),
     )
     unjudged = [each for each in new.results if not each.is_judged]
     unlisted = Counter(checked=len(pairs) - len(changed), skipped=new.unlisted["skipped"])
-    return Report([*changed, *unjudged], new.skipped, new.errors, new.notices, unlisted=unlisted, is_audit=True)
+    return Report(
+        [*changed, *unjudged],
+        new.skipped,
+        new.errors,
+        new.notices,
+        unlisted=unlisted,
+        is_audit=True,
+        changes=list(changes),
+    )
 
 
-def render(report: Report, lines: Lines) -> str:
-    return "".join(f"{line}\n" for line in _lines(report, lines))
+def _alike(results: Iterable[Result], lines: Lines) -> Iterator[str]:
+    """The first object with each effect is shown, and the others are named."""
+    groups: dict[object, list[Result]] = {}
+    for each in results:
+        effect = tuple(one.detail if one.rule == "policy" else one.reason for one in each.findings)
+        groups.setdefault((each.changed_by, frozenset(effect)) if each.change else each.title, []).append(each)
+    for first, *others in sorted(groups.values(), key=lambda group: group[0].changed_by):
+        if first.changed_by:
+            yield lines.paint(printable(f"{listing(first.changed_by)}: {plural(1 + len(others), 'object')}"), "cyan")
+        yield from lines.of(replace(first, templates=(), verdict=replace(first.verdict, patch=())))
+        if others:
+            yield lines.entry("also", "dim", listing([each.title for each in others], 20))
 
 
-def _lines(report: Report, lines: Lines) -> Iterator[str]:
-    for change, title in (_TITLES | {"": "Not compared"}).items():
-        if results := [each for each in report.results if each.change == change]:
-            yield lines.paint(title, "bold")
-            for result in results:
-                yield from lines.of(replace(result, templates=(), verdict=replace(result.verdict, patch=())))
-            yield ""
-    counts = Counter(each.change for each in report.results)
-    changes = (f"{counts[change]} {title.lower()}" for change, title in _TITLES.items())
-    yield ", ".join([f"{plural(report.summary['checked'], 'object')} compared", *changes])
+def blocks_of(report: Report, lines: Lines) -> dict[str, list[str]]:
+    titles = _TITLES | {NEWLY_WARNED: "Newly warned about by a rule in warn mode", "": "Not compared"}
+    blocks = {
+        title: list(_alike((each for each in report.results if each.change == change), lines))
+        for change, title in titles.items()
+    }
+    rules = [
+        lines.entry(each.direction, _COLOURS[each.direction], f"{each.rule}: {each.message}")
+        for each, *_ in report.changes or ()
+    ]
+    return {title: block for title, block in ({"Rules": rules} | blocks).items() if block}
+
+
+def summary_of(report: Report) -> list[str]:
+    directions = Counter(each.direction for each, *_ in report.changes or ())
+    found = [
+        ", ".join(
+            [
+                f"{plural(directions.total(), 'change')} to the rules",
+                *(f"{directions[each]} {each}" for each in ("looser", "tighter")),
+            ]
+        )
+    ]
+    if compared := report.summary["checked"]:
+        counts = Counter(each.change for each in report.results)
+        changes = [f"{counts[change]} {title.lower()}" for change, title in _TITLES.items()]
+        changes += [f"{counts[NEWLY_WARNED]} newly warned about"] * bool(counts[NEWLY_WARNED])
+        found.append(", ".join([f"{plural(compared, 'object')} compared", *changes]))
+    return found
+
+
+def render(report: Report, lines: Lines) -> Iterator[str]:
+    for title, block in blocks_of(report, lines).items():
+        yield from (lines.paint(title, "bold"), *block, "")
+    yield from summary_of(report)

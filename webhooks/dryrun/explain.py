@@ -8,6 +8,8 @@ from webhooks import engine
 from webhooks.dryrun.api_server import ApiServer, stored
 from webhooks.dryrun.reports.text import Lines, in_words
 from webhooks.dryrun.results import Origin, Result, Verdict
+from webhooks.dryrun.second_opinion import SecondOpinion
+from webhooks.errors import place
 from webhooks.kube import kinds
 from webhooks.kube.fields import FieldPath, dotted
 from webhooks.kube.objects import Node, Pod
@@ -60,7 +62,14 @@ class Explanation(msgspec.Struct, frozen=True):
 
 
 def explain(
-    api_server: ApiServer, kind: kinds.Kind, value: Reviewed, namespace: str, origin: Origin | None = None
+    api_server: ApiServer,
+    kind: kinds.Kind,
+    value: Reviewed,
+    namespace: str,
+    origin: Origin | None = None,
+    sent: object = None,
+    *,
+    second: SecondOpinion | None = None,
 ) -> Explanation:
     trace, policy, is_node = Trace(), api_server.policy, isinstance(value, Node)
     if isinstance(value, Node) and origin is None:
@@ -69,6 +78,8 @@ def explain(
         verdict = stored.judge(api_server, kind, value, trace)
     else:
         verdict = api_server.create(kind, value, namespace, trace)
+    if second:
+        verdict = second.settled(verdict, kind, sent, namespace)
     exempt = ""
     if not is_node and policy.exempts(namespace, api_server.facts.install_namespace):
         exempt = f"no rule applies in namespace {namespace}"
@@ -81,7 +92,7 @@ def explain(
     for _, finding in verdict.labelled():
         owners = (finding.path[:length] for length in range(len(finding.path), -1, -1))
         found[next((path for path in owners if path in found), paths[0])].append(finding)
-    places = policy.origins.places()
+    places = {key: place(*each) for key, each in policy.origins.places().items()}
     pods = [
         PodAccount(dotted(path), list(_accounts(modes, places, trace.steps.get(path, {}), findings)))
         for path, findings in found.items()
@@ -132,5 +143,7 @@ def render(explanation: Explanation, lines: Lines) -> Iterator[str]:
                 label, colour = _LABELS.get(said.outcome, ("warning", "yellow"))
                 details.append((label, colour, said.message.removeprefix(f"{account.rule}: ")))
             yield from ("  " + lines.entry(*each).replace("\n", "\n  ") for each in details)
+    if result.verdict.patch and not result.verdict.pods and result.kind == kinds.POD.name:
+        yield lines.entry("sets", "green", in_words(result.verdict.patch))
     if result.verdict.fix:
         yield lines.entry("fix", "cyan", f"request {result.verdict.fix.summary}")

@@ -12,6 +12,7 @@ from webhooks.dryrun.ranking import Ranked
 from webhooks.errors import FileError
 from webhooks.kube.fields import FieldPath
 from webhooks.kube.patch import Operation
+from webhooks.policy.changes import Change
 from webhooks.review.decision import Created, Fix
 from webhooks.review.finding import Finding, Outcome
 
@@ -103,6 +104,8 @@ class Result(msgspec.Struct, frozen=True):
     is_judged: bool = True
     # In a comparison of two policies, how it fares under the second.
     change: str = ""
+    # And the rules that make that difference.
+    changed_by: tuple[str, ...] = ()
 
     @property
     def allowed(self) -> bool:
@@ -185,6 +188,10 @@ class Report:
     unlisted: Counter[str] = field(default_factory=Counter)
     is_audit: bool = False
     audited: Audited | None = None
+    # In a comparison of two policies, each with the file and line of its rule.
+    changes: list[tuple[Change, str | None, int | None]] | None = None
+    # A namespace label that the totals are also grouped by.
+    group_by: str = ""
     namespace_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     exceptions: list[ExceptionUse] = field(default_factory=list)
     priorities: list[Ranked] = field(default_factory=list)
@@ -223,22 +230,33 @@ class Report:
     @property
     def totals(self) -> dict[str, dict[str, dict[str, int]]]:
         """How many objects each rule, and each namespace, has denied and warned about."""
-        by_rule: dict[str, Counter[str]] = {}
-        by_namespace: dict[str, Counter[str]] = {}
+        tables: dict[str, dict[str, Counter[str]]] = {"byRule": {}, "byNamespace": {}} | (
+            {"byLabel": {}} if self.group_by else {}
+        )
         for result in self.results:
             denying = {finding.rule for finding in result.verdict.violations}
             for rule in {finding.rule for finding in result.findings}:
-                by_rule.setdefault(rule, Counter())["denied" if rule in denying else "warned"] += 1
+                tables["byRule"].setdefault(rule, Counter())["denied" if rule in denying else "warned"] += 1
             if result.findings and result.namespace:
-                by_namespace.setdefault(result.namespace, Counter())["denied" if denying else "warned"] += 1
+                for title, key in (("byNamespace", result.namespace), ("byLabel", self.group_of(result))):
+                    tables.get(title, {}).setdefault(key, Counter())["denied" if denying else "warned"] += 1
         return {
             title: {key: {"denied": table[key]["denied"], "warned": table[key]["warned"]} for key in sorted(table)}
-            for title, table in (("byRule", by_rule), ("byNamespace", by_namespace))
+            for title, table in tables.items()
         }
+
+    def group_of(self, result: Result) -> str:
+        if not self.group_by:
+            return result.namespace or "(cluster)"
+        return self.namespace_labels.get(result.namespace, {}).get(self.group_by) or "(none)"
 
     def exit_code(self, *, strict: bool) -> int:
         summary = self.summary
         if self.errors:
             return 2
         is_warned = summary["warned"] or any(notice.is_grave for notice in self.notices)
+        if self.changes is not None:
+            is_warned = any(each.direction == "looser" for each, *_ in self.changes) or not all(
+                each.is_judged for each in self.results
+            )
         return 1 if summary["denied"] or (strict and is_warned) else 0

@@ -21,6 +21,7 @@ _TYPE_NAMES = {
     "array": "a list",
     "object": "a mapping",
 }
+_STEP = re.compile(r"\[(\d+)\]|\[([^\]]+)\]|\.?([^.\[\]]+)")
 
 
 def dotted(path: FieldPath) -> str:
@@ -28,6 +29,11 @@ def dotted(path: FieldPath) -> str:
     return "".join(
         f"[{step}]" if isinstance(step, int) or "." in step or "/" in step else f".{step}" for step in path
     ).removeprefix(".")
+
+
+def path_of(field: str) -> FieldPath:
+    """From the way that findings write a field: `spec.nodeSelector[example.com/pool]`."""
+    return tuple(int(index) if index else key or name for index, key, name in _STEP.findall(field))
 
 
 def pointer(path: FieldPath) -> str:

@@ -86,5 +86,10 @@ def to_yaml(documents: Iterable[object]) -> str:
     return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
 
 
+def to_flow(value: object) -> str:
+    """A mapping or a list, on one line."""
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, default_flow_style=True, width=2**30).strip()
+
+
 def to_json(value: object) -> str:
     return msgspec.json.format(msgspec.json.encode(value)).decode() + "\n"

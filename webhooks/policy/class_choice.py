@@ -35,6 +35,10 @@ class ClassRule(PodRule, frozen=True):
         if self.default and self.allowed and self.default not in self.allowed:
             raise FieldError(("default",), f"{self.default!r} is not in allowed, so its pods would be denied")
 
+    @property
+    def only_denies(self) -> bool:
+        return self.default is None
+
 
 R = TypeVar("R", bound=ClassRule)
 

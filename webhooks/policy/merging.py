@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from webhooks.errors import FileError
+from webhooks.errors import FileError, place
 from webhooks.kube import kinds
 from webhooks.kube.fields import FieldPath
 from webhooks.messages.text import suggestion
@@ -92,7 +92,7 @@ class Ledger:
             others = (each for each in self._held.get(claim.key, {}).items() if each[0] is not instead_of)
             other, held = next(others, (part, claim))
             if other is not part and (claim.value is _ONLY_ONE or claim.value != held.value):
-                found.append(part.error(claim.path, f"{claim.clash} {other.place(held.path)}"))
+                found.append(part.error(claim.path, f"{claim.clash} {place(*other.place(held.path))}"))
         return found
 
     def add(self, part: Part, instead_of: Part | None = None) -> None:

@@ -45,13 +45,13 @@ class Origins:
         part, path = self._find(warning.path)
         return part.error(path, cause)
 
-    def places(self) -> dict[str, str]:
-        """By the id of each section, rule and exception."""
-        found: dict[str, str] = {}
+    def places(self) -> dict[str, tuple[str, int | None]]:
+        """The file and line of each setting, section, rule and exception, by its key or id."""
+        found: dict[str, tuple[str, int | None]] = {}
         for part in self.parts:
+            found |= {key: part.place((key,)) for key in part.body}
             found |= {each.id: part.place(("exceptions", index)) for index, each in enumerate(part.exceptions)}
             for section in part.policy.sections:
-                found[section.id] = part.place((section.id,))
                 found |= {
                     rule.id: part.place((section.id, "rules", index)) for index, rule in enumerate(section.all_rules)
                 }

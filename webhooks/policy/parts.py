@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from webhooks.errors import FileError, place
+from webhooks.errors import FileError
 from webhooks.kube import kinds, names
 from webhooks.kube.fields import FieldError, FieldPath, dotted
 from webhooks.messages.text import nearest
@@ -72,8 +72,8 @@ class Part:
         written = self._as_written(path)
         return FileError(self.file, self.line_of(written), str(FieldError(written, cause)))
 
-    def place(self, path: FieldPath) -> str:
-        return place(self.file, self.line_of(self._as_written(path)))
+    def place(self, path: FieldPath) -> tuple[str, int | None]:
+        return self.file, self.line_of(self._as_written(path))
 
     @cached_property
     def policy(self) -> Policy:

@@ -32,6 +32,11 @@ class Scope(Compiled, frozen=True):
         """The platform team's own words, which follow ours in a finding."""
         return ""
 
+    @property
+    def only_denies(self) -> bool:
+        """Whether it gives a pod nothing that could let it past another rule. `policy diff` relies on this."""
+        return False
+
 
 class Rule(Scope, frozen=True, kw_only=True):
     name: str

@@ -36,6 +36,7 @@ class Reason(enum.StrEnum):
     WOULD_ALLOW = "WouldAllow"
     PATCH_MISSING = "PatchMissing"
     NEEDS_SERVER = "NeedsServer"
+    FROM_CLUSTER = "FromCluster"
     DRIFTED = "Drifted"
     UNKNOWN_FACT = "UnknownFact"
     UNKNOWN_KIND = "UnknownKind"

@@ -52,6 +52,10 @@ class ReservedTaintRule(ExcludingRule, frozen=True, kw_only=True):
                 ("allow",), "needs namespaces or namespaceSelector: a podSelector alone lets authors pick themselves"
             )
 
+    @property
+    def only_denies(self) -> bool:
+        return True
+
     def matches(self) -> Iterator[PodMatch]:
         return filter(None, (self.allow, *self.exclude))
 

@@ -29,11 +29,22 @@ _TIMEOUT_SECONDS = 15.0
 _MOST_RETRIES, _LONGEST_PAUSE_SECONDS = 10, 60
 
 
+class Cause(Struct, frozen=True):
+    reason: str = ""
+    message: str = ""
+    field: str = ""
+
+
+class _Details(Struct, frozen=True):
+    causes: list[Cause] = []
+
+
 class ApiError(UserError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
         self.warnings: list[str] = []
+        self.causes: list[Cause] = []
         # With a 410 in mid-list: a token that goes on from there, in the cluster as it is now.
         self.continue_token = ""
 
@@ -47,6 +58,7 @@ class Status(Struct, frozen=True):
     code: int = 0
     message: str = ""
     metadata: _ListMetadata = _ListMetadata()
+    details: _Details | None = None
 
 
 class Page(Struct, Generic[T], frozen=True):
@@ -238,6 +250,7 @@ def _refusal(what: str, response: aiohttp.ClientResponse, body: bytes) -> ApiErr
     )
     error = ApiError(status, f"{advice.get(status, f'{what} failed with {status}')}: {said.message}")
     error.warnings, error.continue_token = response.headers.getall("Warning", []), said.metadata.continue_token
+    error.causes = said.details.causes if said.details else []
     return error
 
 

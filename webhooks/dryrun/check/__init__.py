@@ -14,6 +14,7 @@ from webhooks.dryrun.check.objects import Judge, read_object, with_defaults
 from webhooks.dryrun.repository import documents, sources
 from webhooks.dryrun.repository.source import Source
 from webhooks.dryrun.results import Origin, Report
+from webhooks.dryrun.second_opinion import SecondOpinion
 from webhooks.errors import FileError, Mistakes
 from webhooks.facts import FACT_KINDS, Facts
 from webhooks.facts.snapshot import read_fact
@@ -48,6 +49,7 @@ class Check:
         self._options, self._opening, self._facts = options, Report(), Facts(complete=False)
         # Given to judge as if no replica answered.
         self.outage: Outage | None = None
+        self.second_opinion: SecondOpinion | None = None
         self.sources = sources.find(paths, self._opening, options)
 
     def namespaces(self) -> set[str]:
@@ -89,6 +91,7 @@ class Check:
             ApiServer(policy, self._facts, options.user, options.time, self.outage),
             source.namespace or options.namespace,
             keep_objects=options.keep_objects,
+            second=self.second_opinion,
         )
         try:
             for count, found in enumerate(documents.objects_in(source), 1):
@@ -107,7 +110,8 @@ class Check:
         yield self._opening
         count, processes = len(self.sources), self._options.workers
         each: Iterator[Iterable[Report]]
-        if workers.are_worth_it(processes, count):
+        # A connection does not survive a fork.
+        if workers.are_worth_it(processes, count) and not self.second_opinion:
             each = workers.each(lambda index: list(self._parts_of(self.sources[index], policy)), count, processes)
         else:
             each = (self._parts_of(source, policy) for source in self.sources)
@@ -115,8 +119,8 @@ class Check:
             self._options.progress(f"Checking: {done} of {count}")
             yield from parts
 
-    def objects(self, policy: Policy) -> Iterator[tuple[kinds.Kind, Reviewed, str, Origin]]:
-        """Those that the policy judges, each with its namespace. The first fault is raised."""
+    def objects(self, policy: Policy) -> Iterator[tuple[kinds.Kind, Reviewed, str, Origin, object]]:
+        """Those that the policy judges, each with its namespace, its place and its plain value. The first fault is raised."""
         if self._opening.errors:
             raise Mistakes(self._opening.errors)
         for found in (each for source in self.sources for each in documents.objects_in(source)):
@@ -127,7 +131,7 @@ class Check:
                 for path, text in unknown.items():
                     raise FieldError(path, f"the value of {text} is not known")
                 if read := read_object(manifest, policy, found.source.namespace or self._options.namespace):
-                    yield *read, found.origin()
+                    yield *read, found.origin(), manifest.value
             except FieldError as error:
                 raise FileError(found.file, found.line(error.path), str(error)) from None
 

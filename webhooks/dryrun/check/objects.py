@@ -11,6 +11,7 @@ from webhooks.dryrun.repository import variables
 from webhooks.dryrun.repository.documents import Found
 from webhooks.dryrun.repository.following import is_deployer
 from webhooks.dryrun.results import Notice, PodResult, Report, Result, Skipped, Verdict
+from webhooks.dryrun.second_opinion import SecondOpinion
 from webhooks.errors import FileError
 from webhooks.kube import kinds, resources
 from webhooks.kube.fields import FieldError, FieldPath, dotted
@@ -80,7 +81,10 @@ def _with_unknown(verdict: Verdict, unknown: dict[FieldPath, str]) -> Verdict:
 
 
 class Judge:
-    def __init__(self, api_server: ApiServer, namespace: str, *, keep_objects: bool) -> None:
+    def __init__(
+        self, api_server: ApiServer, namespace: str, *, keep_objects: bool, second: SecondOpinion | None
+    ) -> None:
+        self._second = second
         self._api_server, self._namespace, self._keep_objects = api_server, namespace, keep_objects
 
     def add(self, found: Found, report: Report, *, must_be_manifest: bool) -> None:
@@ -135,6 +139,8 @@ class Judge:
     ) -> Result:
         name = value.metadata.name or value.metadata.generate_name
         verdict = self._api_server.create(kind, value, namespace)
+        if self._second and not unknown:
+            verdict = self._second.settled(verdict, kind, manifest.value, namespace)
         if unknown or manifest is not found.manifest:
             verdict = _with_unknown(verdict, unknown)
         if manifest.duplicates:

@@ -1,21 +1,14 @@
 """Files of `kind: PolicyTest`."""
 
-import re
 from typing import Any, Literal
 
 import msgspec
 
-from webhooks.kube.fields import FieldError, FieldPath
+from webhooks.kube.fields import FieldError
 from webhooks.kube.selectors import Strict
 from webhooks.policy.exceptions import parse_time
 
 Object = dict[str, Any]
-_STEP = re.compile(r"\[(\d+)\]|\[([^\]]+)\]|\.?([^.\[\]]+)")
-
-
-def path_of(field: str) -> FieldPath:
-    """From the way that findings write a field: `spec.nodeSelector[example.com/pool]`."""
-    return tuple(int(index) if index else key or name for index, key, name in _STEP.findall(field))
 
 
 def _check_time(at: str | None) -> None:

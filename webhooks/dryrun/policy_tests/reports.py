@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from webhooks.dryrun.policy_tests.runner import CaseResult, Run
-from webhooks.dryrun.reports.ci import JUnit
+from webhooks.dryrun.reports.ci import JUnit, github_line
 from webhooks.manifests.files import to_json
 from webhooks.messages.text import Paint, plural, printable
 
@@ -31,11 +31,34 @@ def as_text(run: Run, paint: Paint) -> Iterator[str]:
         if case.mismatches:
             yield from (f"  {line}" for line in _differences(case))
             yield from (paint(f"  {message}", "dim") for message in case.messages)
-    failed = sum(bool(case.mismatches) for case in run.cases)
     yield ""
     yield from (paint(line, "yellow") for line in _unreached(run))
+    yield _summary(run)
+
+
+def _summary(run: Run) -> str:
+    failed = sum(bool(case.mismatches) for case in run.cases)
     errors = f", {plural(len(run.errors), 'error')}" if run.errors else ""
-    yield f"{len(run.cases) - failed} passed, {failed} failed{errors}"
+    return f"{len(run.cases) - failed} passed, {failed} failed{errors}"
+
+
+def as_github(run: Run) -> str:
+    lines = [github_line("error", "policy test", each.cause, each.file, each.line) for each in run.errors]
+    for case in run.cases:
+        lines += [github_line("error", case.name, each, case.file, case.line) for each in _differences(case)]
+    for names in run.unreached.values():
+        lines += [github_line("warning", name, "no case reaches it", *run.places[name]) for name in names]
+    return "".join(lines) + _summary(run) + "\n"
+
+
+def as_markdown(run: Run, code: int) -> str:
+    from webhooks.dryrun.reports import markdown
+
+    blocks = {"Errors": list(map(str, run.errors)), "Failed": [], "Not reached": _unreached(run), "Passed": []}
+    for case in run.cases:
+        lines = [f"  {each}" for each in (*_differences(case), *case.messages)] if case.mismatches else []
+        blocks["Failed" if lines else "Passed"] += [f"{case.name}  {case.file}:{case.line}", *lines]
+    return markdown.page("policy test", code, [_summary(run)], blocks, is_warned=bool(blocks["Not reached"]))
 
 
 def as_json(run: Run) -> str:

@@ -8,14 +8,14 @@ from typing import Any
 
 from webhooks.dryrun.api_server import ApiServer, admitted
 from webhooks.dryrun.check.objects import read_object
-from webhooks.dryrun.policy_tests.format import Case, PolicyTest, path_of
+from webhooks.dryrun.policy_tests.format import Case, PolicyTest
 from webhooks.dryrun.repository import documents, sources
 from webhooks.dryrun.repository.source import Source
 from webhooks.dryrun.results import Report, Verdict
 from webhooks.errors import FileError, Mistakes
 from webhooks.facts import FACT_KINDS, Fact, Facts
 from webhooks.facts.snapshot import read_fact, read_snapshot
-from webhooks.kube.fields import FieldError, FieldPath
+from webhooks.kube.fields import FieldError, FieldPath, path_of
 from webhooks.kube.objects import UserInfo
 from webhooks.kube.quantity import QuantityError, milli
 from webhooks.manifests.manifest import Manifest
@@ -50,6 +50,7 @@ class Run:
     errors: list[FileError] = field(default_factory=list)
     # By policy file: the rules and exceptions that no case has reached.
     unreached: dict[str, list[str]] = field(default_factory=dict)
+    places: dict[str, tuple[str, int | None]] = field(default_factory=dict)
 
 
 def run(paths: Iterable[str], policy_paths: Sequence[str] | None) -> Run:
@@ -96,6 +97,7 @@ class _Runner:
         policy = self._load_policy(*paths)
         names = [name for each in policy.sections for name in [rule.id for rule in each.all_rules] or [each.id]]
         unreached = self.run.unreached.setdefault(", ".join(paths), names + [each.id for each in policy.exceptions])
+        self.run.places |= policy.origins.places()
         shared = (self._read_snapshot(_beside(manifest, test.cluster)) if test.cluster else []) + _facts(
             manifest, test.facts
         )

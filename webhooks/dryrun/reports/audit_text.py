@@ -28,6 +28,11 @@ def _only(result: Result, title: str) -> Result:
 
 
 def render(report: Report, lines: Lines) -> str:
+    parts = [[lines.paint(title, "bold"), *block] for title, block in blocks_of(report, lines).items()]
+    return "\n".join("".join(f"{line}\n" for line in part) for part in (*parts, *_totals(report, lines)))
+
+
+def blocks_of(report: Report, lines: Lines) -> dict[str, list[str]]:
     owners = [each for each in report.results if each.kind != kinds.NODE.name]
     judged = [_only(each, _WARNED) for each in owners]
     patched = [_only(each, _PATCHED) for each in owners if each.allowed]
@@ -44,10 +49,7 @@ def render(report: Report, lines: Lines) -> str:
         blocks["Skipped"] = [printable(f"{count} because {why}") for why, count in audited.skipped_because.items()]
         running, compliant, drifted_pods = audited.pods.values()
         blocks["Running pods"] = [f"{compliant} of {running} compliant, {drifted_pods} drifted"]
-    parts = [[lines.paint(title, "bold"), *block] for title, block in blocks.items() if block] + list(
-        _totals(report, lines)
-    )
-    return "\n".join("".join(f"{line}\n" for line in part) for part in parts)
+    return {title: block for title, block in blocks.items() if block}
 
 
 def _nodes(report: Report, lines: Lines) -> Iterator[str]:
@@ -77,7 +79,7 @@ def _exceptions(report: Report, lines: Lines) -> Iterator[str]:
 
 
 def _totals(report: Report, lines: Lines) -> Iterator[list[str]]:
-    for title, table in zip(("Rule", "Namespace"), report.totals.values(), strict=True):
+    for title, table in zip(("Rule", "Namespace", printable(report.group_by)), report.totals.values(), strict=False):
         if table:
             width = max(map(len, [title, *table]))
             rows = (f"{printable(key):{width}}  {row['denied']:6}  {row['warned']:6}" for key, row in table.items())

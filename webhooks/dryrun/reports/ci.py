@@ -27,6 +27,9 @@ class _Annotation(msgspec.Struct, frozen=True):
 
 
 def _annotations(report: Report) -> Iterator[_Annotation]:
+    for change, file, line in report.changes or ():
+        level, message = "warning" if change.direction == "looser" else "note", f"{change.direction}: {change.message}"
+        yield _Annotation(level, change.rule, change.rule, printable(message), file, line)
     for error in report.errors:
         yield _Annotation("error", "manifest", error.file, printable(error.cause), error.file, error.line)
     for notice in report.notices:
@@ -63,17 +66,19 @@ def as_sarif(report: Report) -> str:
     return to_json({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]})
 
 
-def as_github(report: Report) -> str:
+def github_line(level: str, title: str, message: str, file: str | None, line: int | None) -> str:
     def escaped(text: str, special: str) -> str:
         return "".join(quote(c) if c in special else c for c in printable(text))
 
-    lines = []
-    for each in _annotations(report):
-        place = {"file": each.file, "line": each.line} if each.file != STDIN else {}
-        properties = ",".join(
-            f"{key}={escaped(str(value), '%:,')}" for key, value in {**place, "title": each.rule}.items() if value
-        )
-        lines.append(f"::{each.level.replace('note', 'notice')} {properties}::{escaped(each.message, '%')}\n")
+    place = {"file": file, "line": line} if file != STDIN else {}
+    properties = ",".join(
+        f"{key}={escaped(str(value), '%:,')}" for key, value in {**place, "title": title}.items() if value
+    )
+    return f"::{level.replace('note', 'notice')} {properties}::{escaped(message, '%')}\n"
+
+
+def as_github(report: Report) -> str:
+    lines = [github_line(each.level, each.rule, each.message, each.file, each.line) for each in _annotations(report)]
     return "".join(lines) + ", ".join(f"{count} {what}" for what, count in report.summary.items()) + "\n"
 
 
@@ -109,6 +114,11 @@ def as_junit(report: Report, *, strict: bool) -> str:
     for notice in report.notices:
         lines = [printable(str(notice))]
         junit.add(notice.file or "cluster", "notice", ("Notice", lines) if strict and notice.is_grave else None, lines)
+    for change, file, _ in report.changes or ():
+        lines = [printable(f"{change.direction}: {change.message}")]
+        junit.add(
+            file or "policy", change.rule, ("Looser", lines) if strict and change.direction == "looser" else None, lines
+        )
     for result in report.results:
         failures = result.findings if strict else result.verdict.violations
         failure = (failures[0].reason, [each.message for each in failures]) if failures else None

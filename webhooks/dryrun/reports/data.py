@@ -63,6 +63,7 @@ def _data(report: Report) -> dict[str, object]:
         "errors": [{"file": error.file, "line": error.line, "message": error.cause} for error in report.errors],
         "summary": {**report.summary, **(report.totals if report.is_audit else {}), **counts},
         "skipped": report.skipped,
+        **({} if report.changes is None else {"changes": [each for each, *_ in report.changes]}),
         **({"exceptions": report.exceptions, "priorities": report.priorities} if report.is_audit else {}),
         "notices": [{"file": each.file, "line": each.line, "message": each.message} for each in report.notices],
     }

@@ -87,6 +87,10 @@ class Fit(PodSection, frozen=True):
     def watches(self) -> set[kinds.Kind]:
         return super().watches | {kinds.NODE, kinds.DAEMON_SET, kinds.NODE_POOL, kinds.DEVICE_CLASS}
 
+    @property
+    def only_denies(self) -> bool:
+        return True
+
     def guards(self, facts: FactsView, grants: Sequence[StandingGrant]) -> Iterator[Guard]:
         """A pod that fits no node only waits, so an outage need not refuse any for it."""
         return iter(())

@@ -47,6 +47,10 @@ class NodeIdentity(NodeSection, frozen=True):
             if spec.until_ready
         }
 
+    @property
+    def only_denies(self) -> bool:
+        return True
+
     def startup_taints(self) -> Iterator[tuple[str, str]]:
         return (spec.taint.identity for rule in self.rules for spec in rule.startup_taints)
 

@@ -85,6 +85,10 @@ class NodeRule(Rule, frozen=True):
     def needs_user(self) -> bool:
         return any(match.needs_user for match in (self.match, *self.exclude))
 
+    @property
+    def only_denies(self) -> bool:
+        return not self.startup_taints
+
     def why_not(self, node: Node, user: UserInfo | None = None) -> str | None:
         """None if it applies. With no user, that is if it may apply, depending on who registered the node."""
         name, labels = node.metadata.name, node.metadata.labels

@@ -57,5 +57,9 @@ class RequestRule(PodRule, frozen=True):
             }
         return caps
 
+    @property
+    def only_denies(self) -> bool:
+        return self.on_excess == "deny"
+
     def is_eased_by(self, raised: CapTable) -> bool:
         return not raised or self.raised_by([raised]) != self.caps

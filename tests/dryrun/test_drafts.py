@@ -1,0 +1,64 @@
+"""`init` on generated clusters. The live tests run it on real manifests."""
+
+from tests.support import generated, mixed
+from tests.support.command import kube_admit
+from tests.support.deciding import KINDS, Judge, facts_of, subject_of
+from tests.support.objects import EXAMPLES, container, namespace, pod, workload
+from webhooks.dryrun.drafting import draft
+from webhooks.dryrun.drafting.survey import Survey
+from webhooks.policy.lint import lint
+from webhooks.sections import parse_policy
+
+NOW = 2_000_000_000
+
+
+def drafted(facts, values):
+    survey = Survey(facts_of(*facts), has_pods=True)
+    survey.pods = [subject_of(each) for each in values if each["kind"] == "Pod"]
+    survey.workloads = [(KINDS[each["kind"]], subject_of(each)) for each in values if each["kind"] != "Pod"]
+    text = draft(survey, NOW)
+    return text, parse_policy("draft", text.encode()), survey
+
+
+def test_a_draft_lints_clean_denies_nothing_that_runs_and_denies_twice_the_largest():
+    excepted = reserved = 0
+    for rng in mixed.seeds(40):
+        facts, values = mixed.cluster(rng), [mixed.pod_or_workload(rng) for _ in range(rng.randint(2, 16))]
+        for index, value in enumerate(values):
+            value["metadata"]["name"] = f"w{index}"
+        judge = Judge("mode: enforce", *facts)
+        values = [each for each in values if not judge.create(each).findings]
+        text, policy, survey = drafted(facts, values)
+        assert (list(lint(policy, survey.facts, NOW)), policy.enforced_ids) == ([], frozenset()), text
+        assert not any(each.default for each in getattr(policy.priority, "rules", ())), text
+        judge.policy = policy.enforcing_everything()
+        assert [each for value in values for each in judge.create(value, NOW).violations] == [], text
+        for name in ("cpu", "memory"):
+            if largest := max((each.get(name, 0) for each in survey.sizes.values()), default=0):
+                for place in mixed.NAMESPACES:
+                    twice = pod(container(**{name: f"{2 * largest}m"}), name="new", namespace=place)
+                    assert "requests/ceiling" in [each.rule for each in judge.create(twice, NOW).violations], text
+        excepted, reserved = excepted + bool(policy.exceptions), reserved + ("allow:" in text)
+    assert (excepted > 10, reserved > 10) == (True, True)
+
+
+def test_an_outlier_gets_an_expiring_exception_and_a_habit_becomes_a_rule():
+    values = [workload("Deployment", pod(container(cpu=cpu), name=f"w{cpu}")) for cpu in (1, 2, 3, 40)]
+    values += [pod(name=name, namespace="guests", runtimeClassName="plain") for name in "ab"]
+    text, policy, _ = drafted([*generated.CLASSES, *map(namespace, ("team", "guests", "calico-system"))], values)
+    (exception,), (sandbox,) = policy.exceptions, policy.runtime_class.rules
+    assert (policy.requests.rules[0].max_pod, exception.max_pod) == ({"cpu": "4"}, {"cpu": "64"})
+    assert (exception.match.workloads, exception.expires) == (("Deployment/w40",), "2033-08-16")
+    assert (sandbox.match.namespaces, sandbox.default, policy.exempt_namespaces) == (
+        ("guests",),
+        "plain",
+        ("calico-system",),
+    )
+    assert "40 (Deployment team/w40)" in text
+
+
+def test_a_snapshot_gives_what_its_facts_allow(tmp_path):
+    given = ["--cluster", EXAMPLES / "cluster.yaml"]
+    (tmp_path / "draft.yaml").write_text(text := kube_admit("init", *given).stdout)
+    assert ("holds no pods" in text, "no-system-classes" in text) == (True, True)
+    assert kube_admit("policy", "lint", "-p", tmp_path / "draft.yaml", "--strict", *given).returncode == 0

@@ -1,0 +1,87 @@
+"""Asking the API server itself what it makes of an object. Nothing is stored, and a namespace's rights are enough."""
+
+import copy
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from webhooks.cluster.client import Api, ApiError
+from webhooks.kube import kinds
+from webhooks.kube.fields import path_of
+from webhooks.kube.patch import Operation, add
+from webhooks.review.decision import Decision
+from webhooks.review.finding import Finding, Outcome, Reason
+
+Object = dict[str, Any]
+_SCHEDULING = ("runtimeClassName", "priorityClassName", "nodeSelector", "tolerations")
+_FROM_A_JOB = re.compile(r"(batch\.kubernetes\.io/)?(controller-uid|job-name)")
+
+
+def sent_again(kind: kinds.Kind, stored: Object) -> Object:
+    """Without what the cluster added, which a create may not have."""
+    kept = ["name", "namespace", "labels", "annotations", *["ownerReferences"] * (kind is kinds.POD)]
+    value = {key: each for key, each in copy.deepcopy(stored).items() if key != "status"}
+    value["metadata"] = {key: each for key, each in value["metadata"].items() if key in kept}
+    spec = value.get("spec", {})
+    for field in ("nodeName", "ephemeralContainers") if kind is kinds.POD else ():
+        spec.pop(field, None)
+    if kind is kinds.JOB and not spec.get("manualSelector"):
+        spec.pop("selector", None)
+        metadata = spec["template"].get("metadata", {})
+        metadata["labels"] = {
+            key: each for key, each in metadata.get("labels", {}).items() if not _FROM_A_JOB.fullmatch(key)
+        }
+    return value
+
+
+def _finding(message: str, reason: str, outcome: Outcome, field: str = "") -> Finding:
+    """A message of ours begins with its rule."""
+    found = re.fullmatch(r"([a-z][A-Za-z-]*(?:/.+?)?): (.*)", message)
+    rule, detail = found.groups() if found else ("apiServer", message)
+    return Finding(rule, reason, outcome, detail, path_of(field), (message,))
+
+
+def _warnings(headers: list[str]) -> list[Finding]:
+    texts = (re.sub(r"\\(.)", r"\1", each.partition('"')[2].removesuffix('"')) for each in headers)
+    return [_finding(each, Reason.FROM_CLUSTER, Outcome.WARN) for each in texts]
+
+
+def _additions(sent: Object, stored: Object) -> Iterator[Operation]:
+    for field in _SCHEDULING:
+        before, after = sent.get(field), stored.get(field)
+        if isinstance(after, list):
+            after = [
+                each.get("key", "*")
+                for each in after
+                if each not in (before or ()) and not each.get("key", "").startswith("node.kubernetes.io/")
+            ]
+        elif isinstance(after, dict):
+            after = {key: each for key, each in after.items() if key not in (before or ())}
+        if after and after != before:
+            yield add(("spec", field), after)
+
+
+async def ask(api: Api, kind: kinds.Kind, value: Object, namespace: str) -> Decision | None:
+    """None if this user may not create it there. The patch only describes a Pod's changes, and cannot be applied."""
+    try:
+        body, warnings = await api.dry_run(kind.path("", namespace), value)
+    except ApiError as error:
+        if error.status in (0, 401):
+            raise
+        if error.status == 404 or "cannot create resource" in str(error):
+            return None
+        # The name is found to be taken only after admission.
+        if error.status == 409:
+            return Decision(warnings=_warnings(error.warnings))
+        causes = error.causes if 'kube-admit.io" denied the request' in str(error) else []
+        ours = [
+            _finding(each.message, each.reason, Outcome.DENY, each.field)
+            for each in causes
+            if each.reason != "SuggestedPatch"
+        ]
+        other = Finding("apiServer", Reason.REFUSED_BY_API_SERVER, Outcome.DENY, str(error).partition(": ")[2])
+        return Decision(ours or [other], _warnings(error.warnings))
+    patch = list(_additions(value["spec"], msgspec.json.decode(body)["spec"])) if kind is kinds.POD else []
+    return Decision((), _warnings(warnings), patch, ["the cluster"] * bool(patch))

@@ -1,0 +1,165 @@
+"""The rules that a survey suggests. None gives a pod a priority or sends it to other nodes."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from webhooks.dryrun.drafting.survey import Survey
+from webhooks.dryrun.results import Result
+from webhooks.facts.karpenter import shape_of_pool
+from webhooks.facts.pool_survey import by_pool
+from webhooks.facts.transient_taints import TransientTaints
+from webhooks.kube import names
+from webhooks.kube.classes import SYSTEM_PRIORITY_CLASSES
+from webhooks.kube.quantity import ONE, Amounts, amounts, describe, is_bytes, spell
+from webhooks.kube.selectors import compile_globs
+from webhooks.messages.text import listing, plural
+
+# Those of network plugins and of providers, without which a cold cluster cannot start the server.
+_is_infrastructure = compile_globs(
+    ["calico-*", "tigera-operator", "cilium*", "kube-flannel", "kube-ovn", "gke-*", "gmp-system", "openshift-*"]
+)
+_MOST_OUTLIERS = 3
+
+
+@dataclass(frozen=True)
+class Proposal:
+    section: str
+    # Empty for a section that has no rules.
+    rule: dict[str, Any]
+    evidence: Sequence[str]
+
+    @property
+    def id(self) -> str:
+        return f"{self.section}/{self.rule['name']}" if self.rule else self.section
+
+    def raised_for(self, size: Amounts) -> dict[str, object]:
+        """What an exception says, so that a workload of this size passes."""
+        caps = amounts(self.rule.get("maxPod"))
+        raised = {name: spell(name, _with_room(name, size[name])) for name in caps if size.get(name, 0) > caps[name]}
+        return {"maxPod": raised} if raised else {}
+
+
+def exempt_namespaces(survey: Survey) -> list[str]:
+    return sorted(filter(_is_infrastructure, survey.facts.namespaces))
+
+
+def _with_room(resource: str, amount: int) -> int:
+    """A round amount that is at least a quarter more, and less than twice as much. Devices get no room."""
+    if resource != "cpu" and not is_bytes(resource):
+        return amount
+    # Below these units a round amount would be too far off.
+    unit = 2**20 * ONE if is_bytes(resource) else ONE if amount >= ONE else 100
+    steps = (unit * factor * 2**power // 2 for power in itertools.count() for factor in (2, 3))
+    found = next(each for each in steps if each * 4 >= amount * 5)
+    return found if found < 2 * amount else amount
+
+
+def _usual_most(sizes: Sequence[int]) -> int:
+    """`sizes` fall. A few that are at least twice as large as all the others are outliers."""
+    for count in reversed(range(1, min(_MOST_OUTLIERS, len(sizes) // 4) + 1)):
+        if sizes[count - 1] >= 2 * sizes[count]:
+            return sizes[count]
+    return sizes[0]
+
+
+def _ceiling(survey: Survey) -> Iterator[Proposal]:
+    caps, evidence = {}, []
+    requested = {name for size in survey.sizes.values() for name, amount in size.items() if amount}
+    for name in sorted(each for each in requested if each in ("cpu", "memory") or names.is_extended_resource(each)):
+        ranked = sorted(((size[name], title) for title, size in survey.sizes.items() if size.get(name)), reverse=True)
+        caps[name] = spell(name, _with_room(name, _usual_most([amount for amount, _ in ranked])))
+        largest: dict[str, str] = {}
+        for amount, title in ranked:
+            largest.setdefault(survey.namespaces[title], f"{describe(name, amount)} ({title})")
+        evidence.append(
+            f"The largest {name} by namespace, of {plural(len(ranked), 'workload')}: {listing(list(largest.values()), 3)}."
+        )
+    if caps and survey.has_pods:
+        yield Proposal("requests", {"name": "ceiling", "maxPod": caps}, evidence)
+
+
+def _sandboxes(survey: Survey) -> Iterator[Proposal]:
+    used: dict[str, list[set[str]]] = {}
+    for title, classes in survey.runtime_classes.items():
+        used.setdefault(survey.namespaces[title], []).append(classes)
+    for name in sorted(survey.facts.runtime_classes) if survey.has_pods else ():
+        # One workload is no habit.
+        places = sorted(key for key, each in used.items() if key and len(each) > 1 and set().union(*each) == {name})
+        if places:
+            evidence = f"All {sum(len(used[each]) for each in places)} workloads there already run with this class."
+            yield Proposal(
+                "runtimeClass",
+                {"name": name, "match": {"namespaces": places}, "default": name, "allowed": [name]},
+                [evidence],
+            )
+
+
+def _priorities(survey: Survey) -> Iterator[Proposal]:
+    system = {each.metadata.name for each in SYSTEM_PRIORITY_CLASSES}
+    uses = Counter(name for classes in survey.priority_classes.values() for name in classes if name)
+    critical = sorted(
+        {survey.namespaces[title] for title, each in survey.priority_classes.items() if each & system} - {""}
+    )
+    if ordinary := sorted(survey.facts.priority_classes.keys() - system):
+        rule = {"name": "no-system-classes", "allowed": [*ordinary, ""]} | (
+            {"exclude": [{"namespaces": critical}]} if critical else {}
+        )
+        in_use = listing([f"{name} ({count})" for name, count in uses.most_common()]) or "none"
+        evidence = [
+            f"Workloads by class: {in_use}. This keeps the system classes to the namespaces that use them.",
+            "No default is proposed, since new pods would then outrank the running ones.",
+        ]
+        yield Proposal("priority", rule, evidence)
+
+
+def _reservations(survey: Survey) -> Iterator[Proposal]:
+    facts, is_transient = survey.facts, TransientTaints(karpenters=survey.facts.startup_taints)
+    holders: dict[str, Counter[str]] = {}
+    for what, shapes in (("node", facts.nodes.values()), ("NodePool", map(shape_of_pool, facts.node_pools.values()))):
+        for shape in shapes:
+            for key in {
+                each.key for each in shape.taints if each.effect != "PreferNoSchedule" and not is_transient(each)
+            }:
+                holders.setdefault(key, Counter())[what] += 1
+    short = Counter(key.rpartition("/")[2] for key in holders)
+    for key in sorted(holders):
+        name = tail if short[tail := key.rpartition("/")[2]] == 1 else key.replace("/", "-")
+        where = " and ".join(plural(count, what) for what, count in holders[key].items())
+        yield Proposal("reservedTaints", {"name": name, "key": key}, [f"This taint is on {where}."])
+
+
+def with_users(proposal: Proposal, denied: Sequence[Result], survey: Survey) -> Proposal:
+    """A reservation allows the namespaces that get past its taint today, other than by a RuntimeClass."""
+    if "key" not in proposal.rule:
+        return proposal
+    places = sorted({each.namespace for each in denied} - {""})
+    users = (
+        f"It is tolerated by {listing([each.title for each in denied], 3)}."
+        if denied
+        else "Nothing tolerates it but by its RuntimeClass."
+    )
+    unseen = (
+        [] if survey.has_pods else ["Only DaemonSets could be seen, so add the other namespaces that use these nodes."]
+    )
+    rule = proposal.rule | ({"allow": {"namespaces": places}} if places else {})
+    return replace(proposal, rule=rule, evidence=[f"{proposal.evidence[0]} {users}", *unseen])
+
+
+def _fit(survey: Survey) -> Iterator[Proposal]:
+    nodes = list(survey.facts.nodes.values())
+    if any(each.has("cpu") for each in nodes) or survey.facts.node_pools:
+        pools = [
+            f"{name} ({plural(len(each), 'node')} of up to {describe('cpu', max(one.has('cpu') for one in each))} cpu)"
+            for name, each in by_pool(nodes).items()
+        ]
+        pools += [f"NodePool {name}" for name in survey.facts.node_pools]
+        advice = "It only warns until it has `mode: enforce`. Before that, declare any pool that can scale from zero."
+        yield Proposal("fit", {}, [f"Pools: {listing(pools) or 'none with a name'}.", advice])
+
+
+def all_of(survey: Survey) -> Iterator[Proposal]:
+    for propose in (_sandboxes, _priorities, _ceiling, _reservations, _fit):
+        yield from propose(survey)

@@ -1,0 +1,65 @@
+"""What a cluster has and runs, by the top owner of each pod."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from webhooks import engine
+from webhooks.dryrun.api_server import ApiServer
+from webhooks.dryrun.audit import Audit, Owners
+from webhooks.dryrun.results import Result
+from webhooks.facts import Facts
+from webhooks.kube import kinds, resources
+from webhooks.kube.objects import Pod, PodSpec
+from webhooks.kube.quantity import Amounts
+from webhooks.kube.workloads import Workload
+from webhooks.policy import Policy
+from webhooks.review.subjects import CustomWorkload
+
+
+@dataclass
+class Survey:
+    facts: Facts
+    # False for a snapshot, which holds no pods and no workloads but DaemonSets.
+    has_pods: bool
+    workloads: list[tuple[kinds.Kind, Workload | CustomWorkload]] = field(default_factory=list)
+    pods: list[Pod] = field(default_factory=list)
+    # What could not be read.
+    gaps: list[str] = field(default_factory=list)
+    # By the owner's title, outside exempt namespaces: its namespace, the most that it requests, and its classes.
+    namespaces: dict[str, str] = field(default_factory=dict)
+    sizes: dict[str, Amounts] = field(default_factory=dict)
+    runtime_classes: dict[str, set[str]] = field(default_factory=dict)
+    priority_classes: dict[str, set[str]] = field(default_factory=dict)
+
+    def _specs(self, api_server: ApiServer) -> Iterator[tuple[str, str, PodSpec]]:
+        owners = Owners()
+        for kind, workload in self.workloads:
+            metadata = workload.metadata
+            owners.add(metadata)
+            for each in () if metadata.controller else api_server.create(kind, workload, metadata.namespace).pods:
+                yield metadata.namespace, f"{kind.name} {metadata.namespace}/{metadata.name}", each.pod.spec
+        for pod in self.pods:
+            top, namespace = owners.top_of(pod.metadata), pod.metadata.namespace
+            sent = engine.as_sent(pod, api_server.policy, self.facts)
+            for each in () if pod.is_mirror else api_server.create(kinds.POD, sent, namespace).pods:
+                yield namespace, f"{top.kind} {namespace}/{top.name}", each.pod.spec
+
+    def measure(self, empty: Policy) -> None:
+        """Each pod counts as it would be admitted today under a policy with no rules."""
+        for namespace, title, spec in self._specs(ApiServer(empty, self.facts)):
+            if not empty.exempts(namespace, self.facts.install_namespace):
+                self.namespaces[title] = namespace
+                size = self.sizes.setdefault(title, {})
+                size |= {
+                    name: max(amount, size.get(name, 0)) for name, amount in resources.effective_request(spec).items()
+                }
+                self.runtime_classes.setdefault(title, set()).add(spec.runtime_class_name or "")
+                self.priority_classes.setdefault(title, set()).add(spec.priority_class_name or "")
+
+    def judged_by(self, policy: Policy) -> list[Result]:
+        audit = Audit(ApiServer(policy, self.facts))
+        for each in self.workloads:
+            audit.add_workload(*each)
+        for pod in self.pods:
+            audit.add_pod(pod)
+        return audit.report().results

@@ -1,0 +1,83 @@
+"""An audit as one page that loads nothing from elsewhere."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from webhooks.dryrun.results import Report, Result
+from webhooks.dryrun.templates import rendered
+from webhooks.messages.text import printable
+from webhooks.policy.exceptions import parse_time
+from webhooks.review.finding import Finding, Outcome, Reason
+
+STATES = ("denied", "drifted", "warned", "compliant")
+_MOST_BARS = 12
+
+
+class _Bar(NamedTuple):
+    name: str
+    total: int
+    # For each state that it has: the count, and its share of the longest bar in percent.
+    parts: list[tuple[str, int, float]]
+
+
+def _state(findings: list[Finding]) -> str:
+    if any(each.outcome is Outcome.DENY for each in findings):
+        return "denied"
+    return (
+        "drifted" if any(each.reason == Reason.DRIFTED for each in findings) else "warned" if findings else "compliant"
+    )
+
+
+def _chart(table: Mapping[str, Counter[str]]) -> tuple[list[_Bar], int]:
+    """The bars with the most that is wrong, and how many others there are."""
+    worst = sorted(table.items(), key=lambda each: (each[1]["compliant"] - each[1].total(), each[0]))[:_MOST_BARS]
+    longest = max((each.total() for _, each in worst), default=1)
+    bars = [
+        _Bar(
+            printable(name),
+            counts.total(),
+            [(state, counts[state], round(100 * counts[state] / longest, 2)) for state in STATES if counts[state]],
+        )
+        for name, counts in worst
+    ]
+    return bars, len(table) - len(bars)
+
+
+def as_html(report: Report) -> str:
+    by_rule: dict[str, Counter[str]] = {}
+    by_group: dict[str, Counter[str]] = {}
+    # Thousands of rows say the same, so each message is written once.
+    messages: dict[str, int] = {}
+
+    def row(result: Result) -> list[object]:
+        state, group = _state(result.findings), report.group_of(result)
+        by_group.setdefault(group, Counter())[state] += 1
+        for rule in {each.rule for each in result.findings}:
+            by_rule.setdefault(rule, Counter())[_state([each for each in result.findings if each.rule == rule])] += 1
+        said = [messages.setdefault(each.message, len(messages)) for _, each in result.verdict.labelled()]
+        return [state, printable(group), printable(result.title), result.pods or 0, said]
+
+    rows = sorted(map(row, report.results), key=lambda each: STATES.index(str(each[0])))
+    pods = report.audited.pods if report.audited else Counter[str]()
+    drifted = [each for each in report.results if any(one.reason == Reason.DRIFTED for one in each.findings)]
+    return rendered(
+        "audit.html",
+        audited=report.audited,
+        pods=pods,
+        # Rounded down, so that 100% is said only of all.
+        share=math.floor(1000 * pods["compliant"] / pods["running"]) / 10 if pods["running"] else None,
+        summary=report.summary,
+        states=STATES,
+        by_rule=_chart(by_rule),
+        by_group=_chart(by_group),
+        group=report.group_by or "namespace",
+        drifted=sorted(drifted, key=lambda each: -(each.pods or 0)),
+        exceptions=sorted(
+            report.exceptions,
+            key=lambda each: math.inf if each.expires == "never" else parse_time(each.expires, end_of_day=True),
+        ),
+        notices=[printable(each.message) for each in report.notices],
+        data={"rows": rows, "messages": list(messages)},
+    )

@@ -1,0 +1,42 @@
+"""Taking the cluster's own verdict, where a user may not read all that ours would rest on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from webhooks.dryrun.results import Verdict
+from webhooks.kube import kinds
+from webhooks.review.decision import Decision
+from webhooks.review.finding import Finding, Outcome, Reason
+
+_UNASKED = Finding(
+    "kube-admit",
+    Reason.NOT_JUDGED,
+    Outcome.WARN,
+    "not judged: you may neither read the policy nor create this object here. Ask to be in the chart's policyReaders",
+)
+
+
+@dataclass(frozen=True)
+class SecondOpinion:
+    # Sends a dry run. It returns None if the user may not.
+    ask: Callable[[kinds.Kind, Any, str], Decision | None]
+    has_policy: bool
+
+    def settled(self, ours: Verdict, kind: kinds.Kind, value: Any, namespace: str) -> Verdict:
+        if self.has_policy and not any(each.reason is Reason.UNKNOWN_FACT for each in ours.warnings):
+            return ours
+        theirs = None if kind is kinds.NODE else self.ask(kind, value, namespace)
+        if theirs is None:
+            return ours if self.has_policy else Verdict(warnings=[_UNASKED])
+        # A warning comes back as bare text, so ours is kept where it is the same. No dry run shows the others.
+        known = {each.message: each for each in (*ours.warnings, *ours.excepted)}
+        unseen = [each for each in ours.warnings if each.reason in (Reason.DRIFTED, Reason.FRACTIONAL_BYTES)]
+        said = [known.get(each.message, each) for each in theirs.warnings]
+        excepted = [each for each in said if each.outcome is Outcome.EXCEPTED]
+        warnings = [*unseen, *(each for each in said if each.outcome is not Outcome.EXCEPTED)]
+        if not self.has_policy or theirs.patch:
+            return Verdict(theirs.violations, warnings, theirs.patch, theirs.applied, excepted=excepted)
+        return replace(ours, violations=theirs.violations, warnings=warnings, excepted=excepted)
