@@ -25,7 +25,8 @@ def test_a_draft_lints_clean_denies_nothing_that_runs_and_denies_twice_the_large
     for rng in mixed.seeds(40):
         facts, values = mixed.cluster(rng), [mixed.pod_or_workload(rng) for _ in range(rng.randint(2, 16))]
         for index, value in enumerate(values):
-            value["metadata"]["name"] = f"w{index}"
+            written = {"f:spec": {f"f:{key}": {} for key in value["spec"]}}
+            value["metadata"] |= {"name": f"w{index}", "managedFields": [{"fieldsV1": written}]}
         judge = Judge("mode: enforce", *facts)
         values = [each for each in values if not judge.create(each).findings]
         text, policy, survey = drafted(facts, values)

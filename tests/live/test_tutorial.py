@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from devcluster.binaries import binary
-from devcluster.processes import Process, free_port, wait_for
+from devcluster.processes import Process, free_port
 from tests.live.test_packaging import from_a_wheel
 from tests.support.objects import ROOT
 
@@ -34,15 +34,12 @@ def test_the_tutorial_works_as_written(request, tmp_path, monkeypatch):
     ports, servers = {"8443": str(free_port()), "8080": str(free_port())}, []
 
     def type_in(command, expected):
-        def shows_it():
-            done = subprocess.run(["bash", "-c", command], env=env, capture_output=True, text=True, timeout=120)
-            output = " ".join((done.stderr + done.stdout).split())
-            assert expected or done.returncode == 0, f"{command}: {output}"
-            print(f"$ {command}\n{output}")
-            return all(re.search(".*".join(map(re.escape, line.split("..."))), output) for line in expected)
-
-        # A reader takes a moment between steps, in which the server starts or reloads.
-        wait_for(shows_it, command)
+        """Each is typed once, so the tutorial itself must wait where it needs to."""
+        done = subprocess.run(["bash", "-c", command], env=env, capture_output=True, text=True, timeout=120)
+        output = " ".join((done.stderr + done.stdout).split())
+        assert expected or done.returncode == 0, f"{command}: {output}"
+        for line in expected:
+            assert re.search(".*".join(map(re.escape, line.split("..."))), output), f"{command}: {output}"
 
     for language, block in BLOCKS:
         if language == "yaml":
@@ -55,7 +52,7 @@ def test_the_tutorial_works_as_written(request, tmp_path, monkeypatch):
             if command.endswith("&"):
                 servers.append(Process(["bash", "-c", f"exec {command[:-1]}"], tmp_path / "shell.log", env))
                 request.addfinalizer(servers[0].stop)
-            elif command == "kill %1":
+            elif command == "kill %1; wait":
                 servers[0].child.terminate()
                 assert servers[0].child.wait(60) == 0
             else:

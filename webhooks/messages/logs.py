@@ -1,10 +1,11 @@
-"""The server's log: the standard `logging`, as one JSON object per line on stderr, without ever blocking."""
+"""The server's log: one JSON object per line on stderr, without ever blocking. Libraries' `logging` joins it."""
 
 import asyncio
 import contextlib
 import enum
 import functools
 import logging
+import math
 import os
 import select
 import stat
@@ -20,9 +21,6 @@ _MOST_WAITING_BYTES = 2**20
 _RETRY_SECONDS = 0.1
 _STDERR = 2
 
-_logger = logging.getLogger("kube-admit")
-# Until `start` nothing is logged, which suits the commands that print for a person.
-_logger.addHandler(logging.NullHandler())
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
@@ -37,15 +35,13 @@ _NUMBERS = {level: logging.getLevelNamesMapping()[level.name] for level in Level
 
 
 def is_shown(level: Level) -> bool:
-    return _logger.isEnabledFor(_NUMBERS[level])
+    return _NUMBERS[level] >= _stderr.least
 
 
 def write(level: Level, message: str, /, **fields: object) -> None:
+    """A `LogRecord` would cost as much as deciding on a pod."""
     if is_shown(level):
-        # `Logger.log` would search the stack for its caller, which costs as much as all the rest.
-        record = logging.LogRecord(_logger.name, _NUMBERS[level], "", 0, message, None, None)
-        record.fields = fields
-        _logger.handle(record)
+        _stderr.put({"time": datetime.now(UTC), "level": level, "msg": message, **fields})
 
 
 def cause(error: BaseException) -> str:
@@ -56,31 +52,27 @@ def cause(error: BaseException) -> str:
     return " < ".join([type(error).__name__, *(f"{each.filename}:{each.lineno}" for each in reversed(frames))])
 
 
-def _line(record: logging.LogRecord) -> bytes:
-    fields, message = getattr(record, "fields", None), record.getMessage()
-    if fields is None:
-        error = record.exc_info and record.exc_info[1]
-        fields, message = (
-            {"logger": record.name, **({"error": cause(error)} if error else {})},
-            message.partition("\n")[0],
-        )
-    return _encode({"time": datetime.now(UTC), "level": record.levelname.lower(), "msg": message, **fields}) + b"\n"
-
-
 class _Stderr(logging.Handler):
     """Writes only what stderr can take at once. The lines of one turn of the event loop share a system call."""
 
     def __init__(self) -> None:
         super().__init__()
         self.dropped = 0
+        # Until `start` nothing of ours is logged, which suits the commands that print for a person.
+        self.least = math.inf
         self._waiting = bytearray()
         self._is_due = False
 
     def emit(self, record: logging.LogRecord) -> None:
+        error, message = record.exc_info and record.exc_info[1], record.getMessage().partition("\n")[0]
+        heading = {"time": datetime.now(UTC), "level": record.levelname.lower(), "msg": message}
+        self.put({**heading, "logger": record.name, **({"error": cause(error)} if error else {})})
+
+    def put(self, entry: dict[str, object]) -> None:
         if len(self._waiting) > _MOST_WAITING_BYTES:
             self.dropped += 1
             return
-        self._waiting += _line(record)
+        self._waiting += _encode(entry) + b"\n"
         if not self._is_due:
             try:
                 asyncio.get_running_loop().call_soon(self.flush)
@@ -127,5 +119,4 @@ def start(least: Level) -> None:
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     logging.basicConfig(level=logging.WARNING, handlers=[_stderr], force=True)
     logging.captureWarnings(True)
-    _logger.handlers.clear()
-    _logger.setLevel(_NUMBERS[least])
+    _stderr.least = _NUMBERS[least]

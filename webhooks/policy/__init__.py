@@ -113,7 +113,7 @@ class Policy(Compiled, frozen=True, kw_only=True):
     def tried_pod_sections(self) -> tuple[PodSection, ...]:
         """Those that may say something else of the same pod once everything enforces."""
         if self.enforcing.startup_taints != self.everything.startup_taints:
-            return self.pod_sections
+            return tuple(self.everything.pod_sections)
         return tuple(each for each in self.tried_sections if isinstance(each, PodSection))
 
     @cached_property

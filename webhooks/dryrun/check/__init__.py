@@ -120,7 +120,7 @@ class Check:
             yield from parts
 
     def objects(self, policy: Policy) -> Iterator[tuple[kinds.Kind, Reviewed, str, Origin, object]]:
-        """Those that the policy judges, each with its namespace, its place and its plain value. The first fault is raised."""
+        """Those that are judged, each with its namespace, its place and its plain value. A fault is raised."""
         if self._opening.errors:
             raise Mistakes(self._opening.errors)
         for found in (each for source in self.sources for each in documents.objects_in(source)):

@@ -1,4 +1,4 @@
-"""`init --live`: a first policy from what a cluster has. Each rule is tried on what runs there before it is proposed."""
+"""`init --live`: a first policy from what a cluster has. Each rule is first tried on what runs there."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta

@@ -74,9 +74,8 @@ def _ceiling(survey: Survey) -> Iterator[Proposal]:
         largest: dict[str, str] = {}
         for amount, title in ranked:
             largest.setdefault(survey.namespaces[title], f"{describe(name, amount)} ({title})")
-        evidence.append(
-            f"The largest {name} by namespace, of {plural(len(ranked), 'workload')}: {listing(list(largest.values()), 3)}."
-        )
+        shown = listing(list(largest.values()), 3)
+        evidence.append(f"The largest {name} by namespace, of {plural(len(ranked), 'workload')}: {shown}.")
     if caps and survey.has_pods:
         yield Proposal("requests", {"name": "ceiling", "maxPod": caps}, evidence)
 

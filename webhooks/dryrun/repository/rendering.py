@@ -73,6 +73,9 @@ def run(name: str, command: Sequence[str], home: str, env: Mapping[str, str] | N
             "HELM_NO_PLUGINS": "1",
             "KUBERC": "off",
             "TMPDIR": home,
+            # Several run at once and briefly, so Go's threads and its collector would only compete with each other.
+            "GOMAXPROCS": "1",
+            "GOGC": "400",
         }
         env |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), _NO_PROXY_THERE)
     output = os.path.join(home, "output")
