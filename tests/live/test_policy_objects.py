@@ -173,6 +173,7 @@ def test_statuses_of_a_thousand_objects_are_written_once_each_by_two_replicas(cl
 def test_one_command_lifts_a_cap_for_a_workload_and_the_pods_of_its_real_controller(cluster):
     client = cluster.client
     client.add(namespace("db"), node("n1"))
+    assert cluster.plane.kubectl("taint", "node", "n1", "node.kubernetes.io/not-ready-").returncode == 0
 
     def large(kind, name):
         value = workload(kind, pod(container(cpu=9), name=name, namespace="db"))
@@ -210,7 +211,7 @@ def test_one_command_lifts_a_cap_for_a_workload_and_the_pods_of_its_real_control
     )
     assert "already" in cluster.run(*add, "--for=1h").stderr
     client.delete("PolicyException", "reindex")
-    assert cluster.run(*add, "--for=4s").returncode == 0
+    assert cluster.run(*add, "--for=8s").returncode == 0
     waited(cluster, "Ready=False", "kaex/reindex")
     client.delete("Deployment", "deployment", "db")
     assert "reindex lapsed" in client.create(large("Deployment", "deployment")).message

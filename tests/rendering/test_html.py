@@ -67,4 +67,4 @@ def test_it_shows_the_share_the_charts_and_a_first_page_and_keeps_text_as_text(o
 
 def test_the_table_is_filtered(opened):
     dom = opened("filter=drifted+pod-1999")
-    assert re.findall(r"<td>Pod (\S+)</td>", dom.partition('id="rows"')[2]) == ["n0/pod-19990"]
+    assert re.findall(r"<td>Pod ([^<]+)</td>", dom.partition('id="rows"')[2]) == ["n0/pod-19990"]
