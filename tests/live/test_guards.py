@@ -6,17 +6,14 @@ import random
 import pytest
 
 from benchmarks import guards as at_scale
-from demonstration import own_manifests
 from devcluster.processes import free_port, wait_for
 from tests.live.cluster import CONFIGURATIONS, kubelet
-from tests.support import generated
+from tests.support import generated, real
 from tests.support.deciding import Judge
 from tests.support.objects import ROOT, container, exists, manifest, namespace, node, pod, runtime_class
 from webhooks import registration
 from webhooks.kube import cel
 from webhooks.manifests.files import to_yaml
-from webhooks.manifests.manifest import without_nulls
-from webhooks.review.request import SUBJECT_KINDS
 
 CAP = "requests: {rules: [{name: cap, maxPod: {cpu: 8, memory: 32Gi}}]}"
 NAMESPACES = [namespace("team", tier="1"), namespace("lab", trust="none"), namespace("other", trust="none", tier="1")]
@@ -155,14 +152,7 @@ def test_no_pod_that_the_engine_denies_gets_in_and_nearly_all_good_ones_start(ow
 
 def test_real_pods_start_in_an_outage(own_cluster, manifests_folder):
     cluster, client = own_cluster, own_cluster.client
-    found = [
-        without_nulls(each.value)
-        for each in own_manifests.read([str(manifests_folder)])
-        if each.type_meta in SUBJECT_KINDS
-    ]
-    pods = [each if each["kind"] == "Pod" else own_manifests.pod_of(each) for each in found if each["kind"] != "Node"]
-    for each in pods:
-        each["metadata"]["namespace"] = "team"
+    pods = real.pods_in(manifests_folder, "team")
     facts = [*generated.CLASSES, *NAMESPACES]
     client.add(*facts)
     body = (ROOT / "deploy/examples/policy.yaml").read_text().partition("kind: Policy")[2]

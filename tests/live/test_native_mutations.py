@@ -8,7 +8,6 @@ import time
 import msgspec
 import pytest
 
-from demonstration import own_manifests
 from devcluster.client import path_of
 from devcluster.control_plane import ControlPlane
 from devcluster.processes import wait_for
@@ -16,17 +15,15 @@ from tests.live import injector
 from tests.live.cluster import Cluster
 from tests.live.test_chart import CHART, helm
 from tests.live.test_guards import NAMESPACES, UNREACHABLE, register_with_no_replica
-from tests.support import generated
+from tests.support import generated, real
 from tests.support.deciding import Judge, subject_of
 from tests.support.objects import ROOT, container, exists, manifest, namespace, node, pod, priority_class, runtime_class
 from webhooks.dryrun.api_server import ApiServer
 from webhooks.kube import kinds
 from webhooks.manifests.files import to_yaml
-from webhooks.manifests.manifest import without_nulls
 from webhooks.policy import native_plan
 from webhooks.policy.outage import Outage, Setup
 from webhooks.registration import native
-from webhooks.review.request import SUBJECT_KINDS
 
 VERSION = "admissionregistration.k8s.io/v1beta1"
 NATIVE = ["--pod-failure-policy=guarded", "--native-mutations"]
@@ -161,14 +158,7 @@ def test_with_no_replica_good_pods_start_as_they_would_have_and_as_the_forecast_
 
 
 def test_real_pods_start_with_their_patches(cluster, manifests_folder):
-    found = [
-        without_nulls(each.value)
-        for each in own_manifests.read([str(manifests_folder)])
-        if each.type_meta in SUBJECT_KINDS
-    ]
-    pods = [each if each["kind"] == "Pod" else own_manifests.pod_of(each) for each in found if each["kind"] != "Node"]
-    for each in pods:
-        each["metadata"]["namespace"] = "guests"
+    pods = real.pods_in(manifests_folder, "guests")
     facts = [
         priority_class("normal", 1000),
         runtime_class("gvisor", {"cpu": "250m"}, tolerations=[exists("example.com/sandbox")]),

@@ -9,6 +9,7 @@ import jsonpatch
 from demonstration import own_manifests
 from tests.support import generated
 from tests.support.objects import WORKLOAD_KINDS, container, limit_range, namespace, node, pod, priority_class, workload
+from tests.support.real import objects_in
 from webhooks.kube.quantity import amounts
 from webhooks.manifests.manifest import without_nulls
 from webhooks.review.request import SUBJECT_KINDS
@@ -186,15 +187,10 @@ def test_live_facts_a_snapshot_and_kubectl_output_give_one_result(cluster):
 
 def test_a_draft_from_real_manifests_lints_clean_and_denies_only_what_is_larger(own_cluster, manifests_folder):
     cluster, client = own_cluster, own_cluster.client
-    values = [
-        without_nulls(each.value)
-        for each in own_manifests.read([str(manifests_folder)])
-        if each.type_meta in SUBJECT_KINDS
-    ]
     client.add(
         *generated.CLASSES, node("large", cpu=512, memory="4Ti"), node("gpu", "nvidia.com/gpu:NoSchedule", cpu=8)
     )
-    for value in (each for each in values if each["kind"] != "Node"):
+    for value in objects_in(manifests_folder):
         client.create(namespace(value["metadata"].setdefault("namespace", "default")))
         client.create(value)
         if value["kind"] == "Deployment":

@@ -129,6 +129,17 @@ def test_named_documents_come_first_and_a_teams_mode_is_only_its_own(tmp_path):
     ]
 
 
+def test_links_that_lead_back_into_the_folder_are_followed_once(tmp_path):
+    for name in "ab":
+        (tmp_path / name).symlink_to(tmp_path)
+    assert list(loaded(tmp_path, CAP).modes) == ["requests/cap"]
+
+
+def test_an_object_that_is_nested_too_deeply_is_refused():
+    deep = Stored.of(manifest("Policy", "deep", fit=json.loads("[" * 400 + "]" * 400)))
+    assert "nested more than 100" in str(resolve(parse_policy("base.yaml", CAP.encode()), [deep]).refusals[deep.key][0])
+
+
 def stored(name, rule, created, accepted=None, cpu=1):
     def settings(each, cap):
         return {"requests": {"rules": [{"name": each, "maxPod": {"cpu": cap}}]}}

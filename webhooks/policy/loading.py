@@ -39,8 +39,11 @@ def _files_in(folder: str) -> Iterator[str]:
     def refuse(error: OSError) -> None:
         raise FileError(error.filename, None, f"cannot be read: {error.strerror}")
 
+    seen = set()
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        folders[:] = sorted(each for each in folders if not each.startswith("."))
+        is_new = os.path.realpath(parent) not in seen
+        seen.add(os.path.realpath(parent))
+        folders[:] = sorted(each for each in folders if is_new and not each.startswith("."))
         for name in sorted(names):
             if re.fullmatch(r"(?i)(?!\.|kustomization\.).*\.(ya?ml|json)", name):
                 yield os.path.join(parent, name)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from webhooks.errors import FileError
 from webhooks.kube import kinds, names
 from webhooks.kube.fields import FieldError, FieldPath, dotted
+from webhooks.manifests.document import TOO_DEEP, is_too_deep
 from webhooks.messages.text import nearest
 from webhooks.policy import Policy, mistakes
 from webhooks.policy.exceptions import PolicyException
@@ -83,6 +84,8 @@ class Part:
     @cached_property
     def faults(self) -> list[FileError]:
         """Those that show without the other documents."""
+        if is_too_deep(self.value):
+            return [self.error((), TOO_DEEP)]
         # `priority:` might mean on or off, and `match:` with its body commented out would match everything.
         nulls = list(_nulls(self.body, ()))
         errors = [
