@@ -49,7 +49,7 @@ def test_a_deleted_or_edited_configuration_is_restored_but_for_a_managed_cluster
 def test_replicas_with_different_policies_settle_on_the_later_one(cluster):
     older = cluster.serve("priority: {}")
     (cluster.home / "newer.yaml").write_text(policy_text(f"exemptNamespaces: [newer]\n{CAP}"))
-    newer = cluster.start(f"--policy={cluster.home / 'newer.yaml'}", "--register", f"--url={older.url}").registered()
+    newer = cluster.start_with(cluster.home / "newer.yaml", url=older.url)
     for _ in range(2):
         wait_for(lambda: len(found := cluster.configurations()) == 2 and "newer" in str(found[1]), "the later policy")
         cluster.client.delete(CONFIGURATIONS[1], "kube-admit")

@@ -48,7 +48,7 @@ def test_unregister_succeeds_in_a_namespace_that_is_terminating(own_cluster):
 def test_survivors_leave_a_running_replicas_registration_alone_and_take_it_back_once_that_is_gone(cluster):
     survivor = cluster.serve(CAP)
     (cluster.home / "lax.yaml").write_text(policy_text(f"exemptNamespaces: [default]\n{CAP}"))
-    visitor = cluster.start(f"--policy={cluster.home / 'lax.yaml'}", "--register", f"--url={survivor.url}").registered()
+    visitor = cluster.start_with(cluster.home / "lax.yaml", url=survivor.url)
     wait_for(lambda: not is_guarded(cluster), "the later policy")
     generation = cluster.configurations()[1]["metadata"]["generation"]
     time.sleep(lease.LAPSE_SECONDS + 6)
