@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 
 from devcluster.client import User
 from devcluster.processes import wait_for
+from devcluster.replica import Replica
 from tests.live.cluster import kubelet
 from tests.live.nodes import daemon_set, run_pod, taints
 from tests.support.objects import QUARANTINE, node, policy_text, taint, taints_of
@@ -107,7 +108,7 @@ def test_a_missing_daemon_set_blocks_with_an_event_until_the_rule_is_removed(clu
 def test_a_replica_that_has_yet_to_load_a_new_rule_leaves_its_taints_alone(cluster):
     behind = cluster.home / "behind.yaml"
     behind.write_text(policy_text("nodeIdentity: {}"))
-    cluster.start(f"--policy={behind}").ready()
+    cluster.enter_context(Replica(cluster.home, [f"--policy={behind}"], cluster.plane.environment)).ready()
     cluster.serve(waiting_for("default/absent"), "--no-node-controller")
     cluster.client.add(node("n1"))
     wait_for_a_pass(cluster)
