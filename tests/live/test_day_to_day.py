@@ -180,13 +180,12 @@ def test_a_developer_with_rights_in_one_namespace_explains_a_patched_pod(cluster
 
 
 @pytest.mark.parametrize("reads_policy", [False, True])
-def test_a_developer_gets_the_clusters_own_verdict_and_its_reason(cluster, reads_policy):
+def test_a_developer_gets_the_clusters_own_verdict_and_its_reason(own_cluster, reads_policy):
+    cluster = own_cluster
     client, team = cluster.client, cluster.namespace()
     body = "priority: {rules: [{name: all, default: low}]}\nfit: {mode: enforce}"
     older = [workload(kind, pod(container(cpu=64), name="older", namespace=team)) for kind in ("Deployment", "Job")]
     client.add(priority_class("low", 1), node("n", cpu=4, memory="4Gi"), *older)
-    for each in older:
-        cluster.callback(client.delete, each["kind"], "older", team)
     cluster.serve(body)
     client.add(
         manifest("ConfigMap", "kube-admit-policy", "kube-admit", data={"policy.yaml": policy_text(body)}),
