@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from devcluster.processes import wait_for
 from tests.support.objects import container, exists, manifest, pod
 from tests.support.reviews import connection_to, patched_by, post, review_of
 
@@ -109,7 +110,7 @@ def test_an_answer_names_its_rules_and_is_logged_and_counted_without_the_object(
     )
     assert (denial["status"]["code"], "patch" in denial) == (403, False)
     assert "requests/ceiling" in denial["auditAnnotations"]["denied"]
-    (logged,) = replica.logged("denied")
+    (logged,) = wait_for(lambda: replica.logged("denied"), "the line, which may follow the answer")
     assert (logged["uid"], logged["name"], logged["findings"]["requests/ceiling"]) == (
         "/validate",
         'a"\n\x1b',
