@@ -62,20 +62,18 @@ async def _waits(setting: Setting, url: str, bodies: list[tuple[str, bytes]]) ->
     return found
 
 
-async def _burst(setting: Setting, url: str, kibibytes: int) -> list[tuple[float, int]]:
-    """For each of five turns: the seconds that all took, and how many were admitted and patched."""
+async def _burst(setting: Setting, url: str, kibibytes: int) -> tuple[float, int]:
+    """The seconds that all took, and how many were admitted and patched."""
     review = reviews.in_namespace(setting.review, "team-1")
     container: Object = {"name": "app", "env": [{"name": "OPTION", "value": "x" * 100}]}
     missing = kibibytes * 1024 - len(_bytes(reviews.with_spec(review, containers=[container])))
     body = _bytes(reviews.with_spec(review, containers=[container | {"env": container["env"] * (missing // 128)}]))
-    turns = []
     async with _session(setting) as session:
-        for _ in range(5):
+        # The first time opens the connections.
+        for _ in range(2):
             started = time.perf_counter()
             answers = await asyncio.gather(*(_post(session, f"{url}/mutate", body) for _ in range(_AT_ONCE)))
-            good = sum(answer["allowed"] and "patch" in answer for _, answer in answers)
-            turns.append((time.perf_counter() - started, good))
-    return turns
+        return time.perf_counter() - started, sum(answer["allowed"] and "patch" in answer for _, answer in answers)
 
 
 def measure(setting: Setting) -> Iterator[Row]:
@@ -88,7 +86,9 @@ def measure(setting: Setting) -> Iterator[Row]:
         return Replica(setting.home, [f"--policy={file}", f"--cluster={snapshot}", f"--cert-dir={setting.cert_dir}"])
 
     with serving(base) as replica:
-        small, large = (asyncio.run(_burst(setting, replica.ready().url, size)) for size in (58, 66))
+        # In turns, so that a noisy neighbour slows both alike.
+        turns = [[asyncio.run(_burst(setting, replica.ready().url, size)) for size in (58, 66)] for _ in range(7)]
+    small, large = zip(*turns, strict=True)
     share = median(each[0] for each in small) / median(each[0] for each in large)
     good = min(each[1] for each in large)
     result = f"{good} admitted and patched, at {share:.2f} of the rate"

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from tests.support import generated
 from tests.support.custom import ray_cluster
 from tests.support.damage import damaged
-from tests.support.deciding import facts_of
+from tests.support.deciding import facts_of, policy_of
 from tests.support.objects import ROOT, container, manifest, namespace, node, pod, workload
 from tests.support.reviews import review_of
+from webhooks import engine
 from webhooks.kube.quantity import QuantityError
 from webhooks.review.decision import Decision
 from webhooks.review.finding import Finding, Outcome
@@ -94,6 +95,29 @@ async def test_a_pod_past_the_budget_is_denied_and_its_workload_is_warned():
     assert [each["allowed"] for each in (denied, warned, exempt)] == [False, True, True]
     assert denied["status"]["details"]["causes"][0]["reason"] == "TooCostly"
     assert "this template is not judged" in warned["warnings"][0]
+
+
+def test_many_rules_read_a_large_pod_once_for_each_resource_that_they_cap():
+    large = {f"a.io/r{index}": "9" for index in range(2000)}
+    value = pod(*(container(f"c{index}") for index in range(500)), {"name": "large", "resources": {"limits": large}})
+
+    def reasons_under(resources):
+        rules = [{"name": f"r{index}", "maxPod": {name: 1}} for index, name in enumerate(resources)]
+        policy = policy_of(json.dumps({"requests": {"rules": rules}})[1:-1])
+        request = wire.decode(json.dumps(review_of(value)).encode(), Phase.VALIDATE, policy)[1]
+        return {each.reason for each in engine.review(request, policy, FACTS).violations}
+
+    assert reasons_under(["a.io/r0"] * 200) == {"ExceedsMaxPod"}
+    assert reasons_under(list(large)[:200]) == {"TooCostly"}
+
+
+def test_a_ray_cluster_of_550_groups_is_judged_whole_under_50_rules():
+    rules = [{"name": f"r{index}", "maxPod": {"cpu": 1}, "maxContainer": {"cpu": 1}} for index in range(50)]
+    policy = policy_of(json.dumps({"requests": {"rules": rules}})[1:-1])
+    review = review_of(ray_cluster(**{f"g{index}": 9 for index in range(550)}))
+    decision = engine.review(wire.decode(json.dumps(review).encode(), Phase.VALIDATE, policy)[1], policy, FACTS)
+    assert "TooCostly" not in {each.reason for each in decision.warnings}
+    assert len(decision.violations) == 550 * 50 * 2
 
 
 async def test_other_reviews_are_answered_between_the_pods_of_a_workload(monkeypatch):

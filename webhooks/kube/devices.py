@@ -34,7 +34,7 @@ def counted(spec: PodSpec, classes: Classes) -> PodSpec:
     return patch.with_resources(spec, changed) if changed else spec
 
 
-def name_written(container_requests: Mapping[str, int], resource: str, classes: Classes) -> str:
+def name_written(container_requests: Mapping[str, object], resource: str, classes: Classes) -> str:
     """The name under which a container asks for this resource."""
     aliases = (PREFIX + name for name, served in classes.items() if served == resource)
     return next((name for name in (resource, *aliases) if name in container_requests), resource)

@@ -6,7 +6,9 @@ A step is about the work of reading one toleration. docs/operations.md states th
 from webhooks.kube.objects import PodSpec
 
 # A server answers other reviews between the pods of a workload, so the first of these bounds their wait.
-STEPS_PER_POD, STEPS_PER_REVIEW = 40_000, 1_000_000
+STEPS_PER_POD, STEPS_PER_REVIEW = 40_000, 500_000
+# For trying whether the advice in a pod's findings works.
+STEPS_FOR_ADVICE = 10_000
 # How many pod templates are read from one object.
 MOST_TEMPLATES = 2_000
 # What a pass over a pod takes before it reads any part, what a container takes, and what a finding does.
@@ -20,8 +22,8 @@ class OverBudget(Exception):
 class Budget:
     __slots__ = ("_left_in_review", "left")
 
-    def __init__(self) -> None:
-        self.left, self._left_in_review = STEPS_PER_POD, STEPS_PER_REVIEW
+    def __init__(self, steps: int = STEPS_PER_POD) -> None:
+        self.left, self._left_in_review = steps, STEPS_PER_REVIEW
 
     def spend(self, steps: int) -> None:
         self.left -= steps

@@ -21,7 +21,9 @@ from webhooks.server import bindings, wire
 # Long enough for a watch to deliver a node that was created just before the pod.
 _WATCH_LAG_SECONDS = 0.05
 # For how long a workload of many pods is judged before other reviews get a turn.
-_TURN_SECONDS = 0.005
+_TURN_SECONDS = 0.01
+# A review takes several rounds of the event loop, so `sleep(0)` would make it wait for as many turns.
+_PAUSE_SECONDS = 0.002
 
 
 class LiveReader(Protocol):
@@ -70,11 +72,13 @@ async def answer(
 async def _decide(request: Request, policy: Policy, facts: Facts) -> Decision:
     if not isinstance(request.object, CustomWorkload):
         return engine.review(request, policy, facts)
-    steps, since = engine.review_in_steps(request, policy, facts), 0.0
-    while (decision := next(steps)) is None:
+    # Reading the object was its first turn.
+    steps, since, decision = engine.review_in_steps(request, policy, facts), 0.0, None
+    while decision is None:
         if time.perf_counter() - since > _TURN_SECONDS:
-            await asyncio.sleep(0)
+            await asyncio.sleep(_PAUSE_SECONDS)
             since = time.perf_counter()
+        decision = next(steps)
     return decision
 
 

@@ -1,11 +1,14 @@
 """AdmissionReviews in and out. The one place that stamps the uid and encodes a patch."""
 
+import functools
+import gc
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw
 
+from webhooks.kube.custom_kinds import CustomKind
 from webhooks.kube.fields import FieldError
 from webhooks.kube.kinds import POD, Kind
 from webhooks.kube.objects import Binding, Pod, Struct, UserInfo
@@ -90,7 +93,16 @@ def _custom(sent: _GroupVersionKind, policy: Policy) -> tuple[Kind, Callable[[Ra
     if custom is None:
         return None
     kind = Kind(sent.kind, f"{sent.group}/{sent.version}", custom.resource)
-    return kind, lambda raw: read_custom(_decode_mapping(raw), custom)
+    return kind, functools.partial(_read_custom, custom)
+
+
+def _read_custom(kind: CustomKind, raw: Raw) -> Reviewed:
+    """The mapping holds no cycle and is gone afterwards. Collecting while it grows would take most of the time."""
+    gc.disable()
+    try:
+        return read_custom(_decode_mapping(raw), kind)
+    finally:
+        gc.enable()
 
 
 def _malformed(part: str, error: Exception) -> BadReview:

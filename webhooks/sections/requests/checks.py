@@ -1,7 +1,9 @@
 """Comparing a pod with a rule's caps, and saying how it is over them."""
 
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
+from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -11,12 +13,15 @@ from webhooks.kube.objects import Container
 from webhooks.kube.quantity import Amounts, amounts, describe
 from webhooks.kube.resources import POD_LEVEL, ResourcesAt
 from webhooks.policy.context import PodContext
+from webhooks.review import budget
 from webhooks.review.finding import About, Reason, Unknown
 from webhooks.review.trace import Recorder
 from webhooks.sections.requests.settings import CONTAINER, LIMIT, POD, RequestRule
 from webhooks.sections.sizing import lower_requests
 from webhooks.sections.sizing.lower_requests import Caps
 from webhooks.sections.sizing.suggested_patch import RequestLess
+
+T = TypeVar("T")
 
 _REASONS = {POD: Reason.EXCEEDS_MAX_POD, CONTAINER: Reason.EXCEEDS_MAX_CONTAINER, LIMIT: Reason.EXCEEDS_MAX_LIMIT}
 # By resource: each amount with its place and its container's name, the largest first.
@@ -32,12 +37,32 @@ def _ranked(found: Iterator[tuple[ResourcesAt, str, Amounts]]) -> _Ranked:
 
 
 class Checks:
-    """The containers are ranked once for all rules, so a rule costs only as much as it has to report."""
+    """Whatever reads the whole pod is done once for all rules, so a rule costs only as much as it has to report."""
 
     def __init__(self, context: PodContext, unless: Unknown | None) -> None:
         """`unless` is given if a rule that may match would clamp the pod."""
         self._context, self._spec, self._unless = context, context.counted_spec, unless
-        self._lacking: dict[str, list[tuple[ResourcesAt, Container]]] = {}
+        self._known: dict[object, Any] = {}
+
+    def _once(self, read: Callable[..., T], *arguments: Hashable) -> T:
+        """`read` may take as long as the pod is large, so it is paid for from the budget and then remembered."""
+        key = read.__name__, arguments
+        if key not in self._known:
+            self._context.budget.spend(self._steps_to_read)
+            self._known[key] = read(*arguments)
+        return cast(T, self._known[key])
+
+    @cached_property
+    def _steps_to_read(self) -> int:
+        return budget.steps_to_read(self._spec)
+
+    @cached_property
+    def _overhead(self) -> Amounts:
+        return amounts(self._spec.overhead)
+
+    @cached_property
+    def _limit_range_caps(self) -> Caps:
+        return lower_requests.caps_of(self._context.limit_ranges)
 
     @cached_property
     def _requests(self) -> _Ranked:
@@ -78,15 +103,18 @@ class Checks:
     def _the_most(self, resource: str, cap: int, *, of_pod: bool) -> tuple[int, str]:
         """What the author must come down to, and the words for it. A LimitRange may allow less than the cap."""
         most, why = cap, ""
-        if ranges := self._context.limit_ranges:
-            theirs, overhead = lower_requests.caps_of(ranges), amounts(self._spec.overhead).get(resource, 0) * of_pod
+        if self._context.limit_ranges:
+            theirs, overhead = self._limit_range_caps, self._overhead.get(resource, 0) * of_pod
             if (each := theirs.container.get(resource)) is not None and each < cap:
-                held = lower_requests.peak_under(self._spec, resource, each) + overhead if of_pod else each
+                held = self._once(self._peak_under, resource, each) + overhead if of_pod else each
                 most, why = min(most, held), f"a container {describe(resource, each)}"
             if (whole := theirs.pod.get(resource)) is not None and whole + overhead < most:
                 most, why = whole + overhead, f"a pod {describe(resource, whole)}"
         words = f"the most is {describe(resource, most)}"
         return most, f"{words}, and the namespace's LimitRange allows {why}" if why else words
+
+    def _peak_under(self, resource: str, most: int) -> int:
+        return lower_requests.peak_under(self._spec, resource, most)
 
     def _as_written(self, path: FieldPath) -> FieldPath:
         """A device may have been asked for by its class."""
@@ -94,20 +122,22 @@ class Checks:
         if spec is self._spec or not isinstance(index := path[2], int):
             return path
         container = ((spec.containers if path[1] == "containers" else spec.init_containers) or [])[index]
-        requests = resources.container_requests(container)
+        written = container.resources or resources.NO_RESOURCES
+        requests = ChainMap(written.requests or {}, written.limits or {})
         return *path[:-1], devices.name_written(requests, str(path[-1]), self._context.facts.claimed_resources)
 
+    def _arithmetic(self, resource: str) -> tuple[str, FieldPath]:
+        terms, path = resources.arithmetic(self._spec, resource)
+        amount = describe(resource, self._context.requested[resource])
+        return f"{amount} {resource} ({terms})", self._as_written(path)
+
     def _pod_is_over(self, rule: RequestRule, resource: str) -> None:
-        amount, spec = self._context.requested[resource], self._spec
-        self._context.budget.spend(len(spec.containers or ()) + len(spec.init_containers or ()))
-        terms, path = resources.arithmetic(spec, resource)
-        path = self._as_written(path)
+        amount, (request, path) = self._context.requested[resource], self._once(self._arithmetic, resource)
         most, words = self._the_most(resource, rule.caps[POD][resource], of_pod=True)
         advice = f"Request {describe(resource, amount - most)} less; the largest part is {dotted(path)}"
-        if amounts(spec.overhead).get(resource, 0) > most:
+        if self._overhead.get(resource, 0) > most:
             advice = "Its RuntimeClass's overhead alone is more, so ask your platform team"
-        detail = f"pod requests {describe(resource, amount)} {resource} ({terms}); {words}. {advice}"
-        self._report(rule, POD, (resource,), amount, detail, path)
+        self._report(rule, POD, (resource,), amount, f"pod requests {request}; {words}. {advice}", path)
 
     def _check_containers(self, rule: RequestRule, field: str, resource: str, ranked: _Ranked) -> None:
         cap, over = rule.caps[field][resource], []
@@ -136,10 +166,11 @@ class Checks:
                 f". The exception {too_narrow} raises the most to {describe(resource, most)}, "
                 f"so {describe(resource, amount - most)} less will do"
             )
-        caps = {
-            POD: Caps(pod=lower_requests.beside_overhead({resource: most}, self._spec)),
-            CONTAINER: Caps(container={resource: most}),
-        }
+        caps = None
+        if field == POD:
+            caps = Caps(pod={resource: most - self._overhead.get(resource, 0)})
+        elif field == CONTAINER:
+            caps = Caps(container={resource: most})
         context.violate(
             rule,
             _REASONS[field],
@@ -147,7 +178,7 @@ class Checks:
             path,
             about,
             {resource: amount - cap},
-            [RequestLess(caps=caps.get(field))],
+            [RequestLess(caps=caps)],
             unless=None if field == LIMIT else self._unless,
             lifts=lambda each: not each.raised or amount <= each.raised.get(field, {}).get(resource, 0),
             exception=too_narrow,
@@ -161,17 +192,18 @@ class Checks:
             if unknown := context.unknown_default_request(resource):
                 context.cannot_tell(rule, unknown)
 
+    def _lacking(self, resource: str) -> list[tuple[ResourcesAt, Container, bool]]:
+        """The containers that request none of it, each with whether it says zero."""
+        held = () if resources.pod_level_requests(self._spec, {}).get(resource) else resources.containers(self._spec)
+        requests = ((place, each, resources.container_requests(each).get(resource)) for place, each in held)
+        return [(place, each, amount == 0) for place, each, amount in requests if not amount]
+
     def _check_required(self, rule: RequestRule, resource: str) -> None:
-        context, spec = self._context, self._spec
-        if resource not in self._lacking:
-            held = () if resources.pod_level_requests(spec, {}).get(resource) else resources.containers(spec)
-            self._lacking[resource] = [each for each in held if not resources.container_requests(each[1]).get(resource)]
-        for place, container in self._lacking[resource]:
+        context = self._context
+        for place, container, is_zero in self._once(self._lacking, resource):
             path, unless = resources.request_path(place, resource), None
             # A request of zero is the author's own, which no default replaces.
-            if resource not in resources.container_requests(container) and not context.facts.has_every(
-                kinds.LIMIT_RANGE
-            ):
+            if not is_zero and not context.facts.has_every(kinds.LIMIT_RANGE):
                 what = f"{context.its_limit_ranges}, as container {container.name} requests no {resource}"
                 unless = Unknown(what, path)
             detail = f"container {container.name} requests no {resource}. Set {dotted(path)}"
