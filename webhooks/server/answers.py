@@ -74,12 +74,13 @@ async def _decide(request: Request, policy: Policy, facts: Facts) -> Decision:
         return engine.review(request, policy, facts)
     # Reading the object was its first turn.
     steps, since, decision = engine.review_in_steps(request, policy, facts), 0.0, None
-    while decision is None:
+    while True:
         if time.perf_counter() - since > _TURN_SECONDS:
             await asyncio.sleep(_PAUSE_SECONDS)
             since = time.perf_counter()
+        if decision:
+            return decision
         decision = next(steps)
-    return decision
 
 
 async def _reconsider(decision: Decision, request: Request, policy: Policy, facts: Facts, live: LiveReader) -> Decision:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -22,7 +21,7 @@ _READERS = {
     ("argoproj.io", "Application"): argo,
     ("argoproj.io", "ApplicationSet"): argo,
 }
-_MAY_HOLD_ONE = re.compile(r"(?:kustomize|helm)\.toolkit\.fluxcd\.io|argoproj\.io")
+_GROUPS = {group for group, _ in _READERS}
 # Of deployers that deploy deployers.
 _DEEPEST = 16
 _MOST_AT_ONCE = 8
@@ -67,7 +66,7 @@ class Follower:
         found = []
         # A fault is reported when the source is judged.
         with contextlib.suppress(FileError):
-            if _MAY_HOLD_ONE.search(files.decode(source.path, source.read())):
+            if any(map(files.decode(source.path, source.read()).__contains__, _GROUPS)):
                 for each in documents.objects_in(source):
                     if is_deployer(each.manifest):
                         namespace = each.manifest.namespace or source.namespace or self._namespace
