@@ -64,7 +64,10 @@ def _parse(quantity: Quantity) -> int:
 
 
 class _Parsed(dict[Quantity, int]):
-    """A cluster uses few distinct spellings, so nearly every parse is one dict look-up."""
+    """A cluster uses few distinct spellings, so nearly every parse is one dict look-up.
+
+    `lru_cache` would keep texts of any length, and takes longer.
+    """
 
     def __missing__(self, quantity: Quantity) -> int:
         value = _parse(quantity)

@@ -49,7 +49,10 @@ def read_yaml(text: str, *, split_lists: bool = False) -> Iterator[Document]:
 
 
 class _Resolved(dict[str, scalars.Scalar]):
-    """Manifests repeat their words, so this saves both the work and the copies."""
+    """Manifests repeat their words, so this saves both the work and the copies.
+
+    The reader looks a word up with no call at all, which `lru_cache` does not allow.
+    """
 
     def __missing__(self, text: str) -> scalars.Scalar:
         value = scalars.resolve(text)
