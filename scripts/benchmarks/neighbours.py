@@ -68,12 +68,14 @@ async def _burst(setting: Setting, url: str, kibibytes: int) -> tuple[float, int
     container: Object = {"name": "app", "env": [{"name": "OPTION", "value": "x" * 100}]}
     missing = kibibytes * 1024 - len(_bytes(reviews.with_spec(review, containers=[container])))
     body = _bytes(reviews.with_spec(review, containers=[container | {"env": container["env"] * (missing // 128)}]))
+    good = []
     async with _session(setting) as session:
-        # The first time opens the connections.
+        # The first time opens the connections, so only its answers count.
         for _ in range(2):
             started = time.perf_counter()
             answers = await asyncio.gather(*(_post(session, f"{url}/mutate", body) for _ in range(_AT_ONCE)))
-        return time.perf_counter() - started, sum(answer["allowed"] and "patch" in answer for _, answer in answers)
+            good.append(sum(answer["allowed"] and "patch" in answer for _, answer in answers))
+        return time.perf_counter() - started, min(good)
 
 
 def measure(setting: Setting) -> Iterator[Row]:
