@@ -97,15 +97,18 @@ async def test_a_pod_past_the_budget_is_denied_and_its_workload_is_warned():
     assert "this template is not judged" in warned["warnings"][0]
 
 
+def decision_under_caps(rules, value):
+    policy = policy_of(f"requests: {json.dumps({'rules': rules})}")
+    return engine.review(wire.decode(json.dumps(review_of(value)).encode(), Phase.VALIDATE, policy)[1], policy, FACTS)
+
+
 def test_many_rules_read_a_large_pod_once_for_each_resource_that_they_cap():
     large = {f"a.io/r{index}": "9" for index in range(2000)}
     value = pod(*(container(f"c{index}") for index in range(500)), {"name": "large", "resources": {"limits": large}})
 
     def reasons_under(resources):
         rules = [{"name": f"r{index}", "maxPod": {name: 1}} for index, name in enumerate(resources)]
-        policy = policy_of(json.dumps({"requests": {"rules": rules}})[1:-1])
-        request = wire.decode(json.dumps(review_of(value)).encode(), Phase.VALIDATE, policy)[1]
-        return {each.reason for each in engine.review(request, policy, FACTS).violations}
+        return {each.reason for each in decision_under_caps(rules, value).violations}
 
     assert reasons_under(["a.io/r0"] * 200) == {"ExceedsMaxPod"}
     assert reasons_under(list(large)[:200]) == {"TooCostly"}
@@ -113,9 +116,7 @@ def test_many_rules_read_a_large_pod_once_for_each_resource_that_they_cap():
 
 def test_a_ray_cluster_of_550_groups_is_judged_whole_under_50_rules():
     rules = [{"name": f"r{index}", "maxPod": {"cpu": 1}, "maxContainer": {"cpu": 1}} for index in range(50)]
-    policy = policy_of(json.dumps({"requests": {"rules": rules}})[1:-1])
-    review = review_of(ray_cluster(**{f"g{index}": 9 for index in range(550)}))
-    decision = engine.review(wire.decode(json.dumps(review).encode(), Phase.VALIDATE, policy)[1], policy, FACTS)
+    decision = decision_under_caps(rules, ray_cluster(**{f"g{index}": 9 for index in range(550)}))
     assert "TooCostly" not in {each.reason for each in decision.warnings}
     assert len(decision.violations) == 550 * 50 * 2
 

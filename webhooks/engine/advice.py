@@ -11,7 +11,7 @@ from webhooks.kube.objects import Pod
 from webhooks.kube.patch import Draft
 from webhooks.messages.text import listing, sentence
 from webhooks.policy.context import PodContext
-from webhooks.review.budget import STEPS_FOR_ADVICE, Budget, OverBudget
+from webhooks.review.budget import STEPS_FOR_ADVICE, OverBudget
 from webhooks.review.finding import ASK, Finding, Key, Outcome, Reason, Remedy
 
 # Each costs as much as judging the pod. Past this many, remedies are given untried.
@@ -34,8 +34,8 @@ class _Tries:
         """Running out here must not change the verdict."""
         if is_tried not in self._passes:
             policy = self._review.policy
-            self._passes[is_tried] = Passes(self._review, policy.everything if is_tried else policy.enforcing, ())
-            self._passes[is_tried].budget = Budget(STEPS_FOR_ADVICE)
+            rules = policy.everything if is_tried else policy.enforcing
+            self._passes[is_tried] = Passes(self._review, rules, (), STEPS_FOR_ADVICE)
         return self._passes[is_tried]
 
     def _known(self, *, is_tried: bool) -> set[Key]:

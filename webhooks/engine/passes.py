@@ -54,9 +54,11 @@ class Passes:
 
     __slots__ = ("_annotates", "_lookups", "_request", "_trace", "_traced", "budget", "rules")
 
-    def __init__(self, review: "Review", rules: RuleSet, traced: Container[str]) -> None:
+    def __init__(
+        self, review: "Review", rules: RuleSet, traced: Container[str], steps: int = budget.STEPS_PER_POD
+    ) -> None:
         self._request, self._lookups, self._trace = review.request, review.lookups, review.trace
-        self.rules, self._traced, self.budget = rules, traced, Budget()
+        self.rules, self._traced, self.budget = rules, traced, Budget(steps)
         self._annotates = review.policy.annotate_pods and rules.is_in_force and bool(rules.pod_sections)
 
     def begin(self, subject: Subject, pod: Pod, *, is_traced: bool = False) -> PodContext:

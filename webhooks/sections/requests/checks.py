@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from webhooks.kube import devices, kinds, resources
 from webhooks.kube.fields import FieldPath, dotted
-from webhooks.kube.objects import Container
+from webhooks.kube.objects import Container, PodSpec
 from webhooks.kube.quantity import Amounts, amounts, describe
 from webhooks.kube.resources import POD_LEVEL, ResourcesAt
 from webhooks.policy.context import PodContext
@@ -36,6 +36,13 @@ def _ranked(found: Iterator[tuple[ResourcesAt, str, Amounts]]) -> _Ranked:
     return {resource: sorted(each, key=lambda entry: -entry[0]) for resource, each in ranked.items()}
 
 
+def _lacking(spec: PodSpec, resource: str) -> list[tuple[ResourcesAt, Container, bool]]:
+    """The containers that request none of it, each with whether it says zero."""
+    held = () if resources.pod_level_requests(spec, {}).get(resource) else resources.containers(spec)
+    requests = ((place, each, resources.container_requests(each).get(resource)) for place, each in held)
+    return [(place, each, amount == 0) for place, each, amount in requests if not amount]
+
+
 class Checks:
     """Whatever reads the whole pod is done once for all rules, so a rule costs only as much as it has to report."""
 
@@ -45,11 +52,11 @@ class Checks:
         self._known: dict[object, Any] = {}
 
     def _once(self, read: Callable[..., T], *arguments: Hashable) -> T:
-        """`read` may take as long as the pod is large, so it is paid for from the budget and then remembered."""
-        key = read.__name__, arguments
+        """`read` goes through the whole spec, so it is paid for from the budget and then remembered."""
+        key = read, arguments
         if key not in self._known:
             self._context.budget.spend(self._steps_to_read)
-            self._known[key] = read(*arguments)
+            self._known[key] = read(self._spec, *arguments)
         return cast(T, self._known[key])
 
     @cached_property
@@ -106,15 +113,12 @@ class Checks:
         if self._context.limit_ranges:
             theirs, overhead = self._limit_range_caps, self._overhead.get(resource, 0) * of_pod
             if (each := theirs.container.get(resource)) is not None and each < cap:
-                held = self._once(self._peak_under, resource, each) + overhead if of_pod else each
+                held = self._once(lower_requests.peak_under, resource, each) + overhead if of_pod else each
                 most, why = min(most, held), f"a container {describe(resource, each)}"
             if (whole := theirs.pod.get(resource)) is not None and whole + overhead < most:
                 most, why = whole + overhead, f"a pod {describe(resource, whole)}"
         words = f"the most is {describe(resource, most)}"
         return most, f"{words}, and the namespace's LimitRange allows {why}" if why else words
-
-    def _peak_under(self, resource: str, most: int) -> int:
-        return lower_requests.peak_under(self._spec, resource, most)
 
     def _as_written(self, path: FieldPath) -> FieldPath:
         """A device may have been asked for by its class."""
@@ -126,18 +130,16 @@ class Checks:
         requests = ChainMap(written.requests or {}, written.limits or {})
         return *path[:-1], devices.name_written(requests, str(path[-1]), self._context.facts.claimed_resources)
 
-    def _arithmetic(self, resource: str) -> tuple[str, FieldPath]:
-        terms, path = resources.arithmetic(self._spec, resource)
-        amount = describe(resource, self._context.requested[resource])
-        return f"{amount} {resource} ({terms})", self._as_written(path)
-
     def _pod_is_over(self, rule: RequestRule, resource: str) -> None:
-        amount, (request, path) = self._context.requested[resource], self._once(self._arithmetic, resource)
+        amount = self._context.requested[resource]
+        terms, path = self._once(resources.arithmetic, resource)
+        path = self._as_written(path)
         most, words = self._the_most(resource, rule.caps[POD][resource], of_pod=True)
         advice = f"Request {describe(resource, amount - most)} less; the largest part is {dotted(path)}"
         if self._overhead.get(resource, 0) > most:
             advice = "Its RuntimeClass's overhead alone is more, so ask your platform team"
-        self._report(rule, POD, (resource,), amount, f"pod requests {request}; {words}. {advice}", path)
+        detail = f"pod requests {describe(resource, amount)} {resource} ({terms}); {words}. {advice}"
+        self._report(rule, POD, (resource,), amount, detail, path)
 
     def _check_containers(self, rule: RequestRule, field: str, resource: str, ranked: _Ranked) -> None:
         cap, over = rule.caps[field][resource], []
@@ -192,15 +194,9 @@ class Checks:
             if unknown := context.unknown_default_request(resource):
                 context.cannot_tell(rule, unknown)
 
-    def _lacking(self, resource: str) -> list[tuple[ResourcesAt, Container, bool]]:
-        """The containers that request none of it, each with whether it says zero."""
-        held = () if resources.pod_level_requests(self._spec, {}).get(resource) else resources.containers(self._spec)
-        requests = ((place, each, resources.container_requests(each).get(resource)) for place, each in held)
-        return [(place, each, amount == 0) for place, each, amount in requests if not amount]
-
     def _check_required(self, rule: RequestRule, resource: str) -> None:
         context = self._context
-        for place, container, is_zero in self._once(self._lacking, resource):
+        for place, container, is_zero in self._once(_lacking, resource):
             path, unless = resources.request_path(place, resource), None
             # A request of zero is the author's own, which no default replaces.
             if not is_zero and not context.facts.has_every(kinds.LIMIT_RANGE):
